@@ -156,7 +156,7 @@ impl Snapshot {
 }
 
 impl Config {
-    /// The deepest nesting that the JSON parser reads.
+    /// Documents are walked by recursion, and a stack has room for this.
     const MAX_DEPTH: usize = 1024;
 
     pub fn load(file: Option<&Path>) -> anyhow::Result<Config> {

@@ -85,11 +85,15 @@ impl Admitter {
     }
 
     /// Pushes the requests that admission saw for this event, and makes history follow it.
-    pub fn admit(&mut self, event: Box<Event>, requests: &mut Vec<Request>) -> Admitted {
-        if !self.repeats.insert(event.identity) {
+    pub fn admit(&mut self, event: Arc<Event>, requests: &mut Vec<Request>) -> Admitted {
+        self.admit_as(event.identity, event, requests)
+    }
+
+    fn admit_as(&mut self, identity: u128, event: Arc<Event>, requests: &mut Vec<Request>) -> Admitted {
+        if !self.repeats.insert(identity) {
             return Admitted::Duplicate;
         }
-        self.identities.iter_mut().for_each(|identities| identities.push((event.identity, event.time)));
+        self.identities.iter_mut().for_each(|identities| identities.push((identity, event.time)));
         let number = self.history.advance();
         let doubt = match refusal::reach(&event) {
             Reach::Yes => None,
@@ -98,7 +102,7 @@ impl Admitter {
             Reach::No if event.verb == Verb::DeleteCollection && event.code == 409 => Some(delete::STOPPED),
             Reach::No => return Admitted::Ignored,
         };
-        let (event, before) = (Arc::<Event>::from(event), requests.len());
+        let before = requests.len();
         let kind = self.kinds.of_event(&mut self.history, &event);
         self.note_leases(&kind);
         let dry_run = match event.verb {
@@ -130,12 +134,11 @@ impl Admitter {
 
     /// Makes history follow a copy of an event that another replica judges. It has an identity of its own, so that
     /// the original is still judged if it comes here after all.
-    pub fn follow(&mut self, mut copy: Box<Event>) -> Admitted {
+    pub fn follow(&mut self, copy: Arc<Event>) -> Admitted {
         if self.repeats.contains(copy.identity) {
             return Admitted::Duplicate;
         }
-        copy.identity = !copy.identity;
-        self.admit(copy, &mut Vec::new());
+        self.admit_as(!copy.identity, copy, &mut Vec::new());
         Admitted::Ignored
     }
 

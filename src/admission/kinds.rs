@@ -20,9 +20,9 @@ impl Kinds {
             return kind;
         }
         let kind = Arc::new(Kind {
-            group: event.group.clone(),
+            group: event.group.to_string(),
             name: shown_by(event).unwrap_or_default().into(),
-            resource: event.resource.clone(),
+            resource: event.resource.to_string(),
             namespaced: !event.namespace.is_empty(),
         });
         let rival = history.latest().kind_named(&kind.group, &kind.name);

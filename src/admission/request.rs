@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
+
 use crate::audit::{Event, Time};
 use crate::cluster::Kind;
 use crate::doc::{Doc, Value, redact};
@@ -74,13 +76,13 @@ pub struct Request {
     pub operation: Operation,
     /// The kind of the resource, which for `deployments/scale` is Deployment.
     pub kind: Arc<Kind>,
-    pub version: String,
+    pub version: CompactString,
     /// The kind of the body, where it is not the resource's: Scale, Binding, PodExecOptions.
     pub body_kind: Option<Gvk<'static>>,
     /// As in an AdmissionRequest: for a Namespace, its own name.
-    pub namespace: String,
+    pub namespace: CompactString,
     /// As in an AdmissionRequest: empty in a deletecollection. `None` for a generated name that the log does not tell.
-    pub name: Option<String>,
+    pub name: Option<CompactString>,
     /// `None` when the log does not tell.
     pub dry_run: Option<bool>,
     pub object: Side,

@@ -2,22 +2,23 @@
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::{Evidence, Gvk, Operation, Request, Side};
 use crate::audit::{Event, Time};
 use crate::cluster::{Kind, journal};
-use crate::doc::{Doc, Value, json};
+use crate::doc::Doc;
 
 #[derive(Serialize, Deserialize)]
 struct Head {
     operation: Operation,
     kind: Kind,
-    version: String,
+    version: CompactString,
     body_kind: Option<[String; 3]>,
-    subresource: String,
-    namespace: String,
-    name: Option<String>,
+    subresource: CompactString,
+    namespace: CompactString,
+    name: Option<CompactString>,
     dry_run: Option<bool>,
     doubt: Option<String>,
     /// When it was sent, and the HTTP status; `None` for an object in a sweep.
@@ -66,12 +67,17 @@ impl Request {
             doubt: self.doubt.map(String::from),
             sent: self.event.as_ref().map(|event| (event.time, event.code)),
         };
-        let mut out = serde_json::to_vec(&head).unwrap_or_default();
+        let docs = [&self.object, &self.old].into_iter().flat_map(|side| &side.doc);
+        let mut out = Vec::with_capacity(1024 + docs.map(|doc| doc.size()).sum::<usize>());
+        _ = serde_json::to_writer(&mut out, &head);
         out.push(b'\n');
-        json::write_tree(&mut out, self.event.as_ref().map_or(Value::Null, |event| event.user.root()));
+        match &self.event {
+            Some(event) => event.user.write(&mut out),
+            None => out.extend_from_slice(b"null"),
+        }
         for side in [&self.object, &self.old] {
             out.push(b'\n');
-            journal::write_object(&mut out, self.gvk().group, self.gvk().kind, side.value());
+            journal::write_object(&mut out, self.gvk().group, self.gvk().kind, side.doc.as_ref());
         }
         String::from_utf8(out).unwrap_or_default()
     }

@@ -126,7 +126,7 @@ impl<'a> Step<'a> {
             version: event.version.clone(),
             body_kind: body,
             namespace: namespace.into(),
-            name: name.map(String::from),
+            name: name.map(Into::into),
             dry_run: self.dry_run,
             object,
             old,

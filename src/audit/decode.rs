@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use simd_json::{Buffers, ErrorType, Node, Tape};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::envelope::{CUT_NOTE, GKE_NOTE};
@@ -10,11 +9,12 @@ use super::members::{Members, Raw};
 use super::outline::Outline;
 use super::triage::{self, BROKEN, Head, Sorted};
 use super::{Body, Event, Ignored, Interest, Level, Time, Verb};
-use crate::doc::{Builder, Doc, tree};
+use crate::doc::{Doc, Parser, Unparsed, tree};
 
 /// The annotation of an event whose bodies hold the holes of [`tree`] in place of secret values.
 pub const REDACTED_NOTE: &str = "foreshadow/redacted";
 
+const STATUS: &[u8] = br#"{"kind":"Status""#;
 const TRUNCATED: &str = "the API server truncated the event and dropped its bodies";
 
 const CUT: &str = "the event was truncated on its way from the API server, and its bodies are lost";
@@ -23,7 +23,7 @@ const SKIPPED: &str = "AKS replaced the body with \"skipped-too-big-size-object\
 const ONLY_NAME: &str = "GKE logs only the user's name, and no groups";
 
 pub enum Decoded {
-    Event(Box<Event>),
+    Event(Arc<Event>),
     Ignored(Ignored),
 }
 
@@ -72,103 +72,91 @@ impl std::fmt::Display for Malformed {
 /// One worker's buffers.
 pub struct Decoder {
     max_depth: usize,
-    buffers: Buffers,
-    tape: Tape<'static>,
-    builder: Builder,
-    /// The parser's input, which it overwrites.
+    parser: Parser,
+    /// What an identity is hashed from.
     scratch: Vec<u8>,
 }
 
 impl Decoder {
     pub fn new(max_depth: usize) -> Self {
-        let (buffers, builder, scratch) = Default::default();
-        Self { max_depth, buffers, tape: Tape::null(), builder, scratch }
+        Self { max_depth, parser: Parser::default(), scratch: Vec::new() }
     }
 
     pub fn decode(&mut self, line: &[u8], interest: Interest) -> Result<Decoded, Malformed> {
-        let text = line.trim_ascii();
-        let members = Members::of(text, self.max_depth)
-            .or_else(|| self.validate(line).ok().and_then(|()| Members::of(text, usize::MAX)));
-        let decoded = members.ok_or(BROKEN).and_then(|members| {
-            Ok(match triage::sort(&members, interest)? {
-                Sorted::Ignored(ignored) => Decoded::Ignored(ignored),
-                Sorted::Kept(head) => Decoded::Event(self.event(&members, head)?),
-            })
-        });
         // The parser names the place of a fault, and a fault in the JSON goes before any other.
-        let decoded = decoded.or_else(|cause| {
-            self.validate(line)?;
-            Err(if text.starts_with(b"{") { cause } else { Malformed::Lacks("auditID") })
-        });
+        let decoded = self.read(line, interest, self.max_depth).or_else(|_| self.decode_whole(line, interest));
         if line.len() > 1 << 20 {
             *self = Self::new(self.max_depth);
         }
         decoded
     }
 
-    /// Parses all of a line.
-    pub fn validate(&mut self, line: &[u8]) -> Result<(), Malformed> {
-        line.clone_into(&mut self.scratch);
-        self.parse(|_, _| ())
-    }
-
-    fn parse<T>(&mut self, read: impl FnOnce(&mut Builder, &[Node<'_>]) -> T) -> Result<T, Malformed> {
-        let mut tape = std::mem::replace(&mut self.tape, Tape(Vec::new())).reset();
-        let parsed = match simd_json::fill_tape(&mut self.scratch, &mut self.buffers, &mut tape) {
-            Ok(()) if deeper_than(&tape.0, self.max_depth) => Err(Malformed::TooDeep(self.max_depth)),
-            Ok(()) => Ok(read(&mut self.builder, &tape.0)),
-            Err(error) if *error.error() == ErrorType::DepthLimitExceeded => Err(Malformed::TooDeep(self.max_depth)),
-            Err(error) => Err(Malformed::Json { byte: error.index() }),
-        };
-        self.tape = tape.reset();
-        parsed
-    }
-
-    /// The user, and each body that is wanted and is a map or list. They are parsed as one list.
-    fn documents(&mut self, members: &Members<'_>, wanted: [bool; 2]) -> Result<(Doc, [Option<Doc>; 2]), Malformed> {
-        let user = [members.impersonated, members.user].into_iter().find(|user| user.is_map()).unwrap_or(Raw(b"{}"));
-        let (request, response) = (members.request.0, members.response.raw.0);
-        let request = if wanted[0] && matches!(request.first(), Some(b'{' | b'[')) { request } else { b"0" };
-        let response: [&[u8]; 3] = match &members.response.managed_fields {
-            _ if !wanted[1] => [b"0", b"", b""],
-            Some(unread) => [&response[..unread.start], b"0", &response[unread.end..]],
-            None => [response, b"", b""],
-        };
-        self.scratch.clear();
-        for part in [b"[", user.0, b",", request, b",", response[0], response[1], response[2], b"]"] {
-            self.scratch.extend_from_slice(part);
+    /// The same, after parsing all of the line.
+    pub fn decode_whole(&mut self, line: &[u8], interest: Interest) -> Result<Decoded, Malformed> {
+        self.parser.validate(line, self.max_depth).map_err(|unparsed| match unparsed {
+            Unparsed::Invalid(byte) => Malformed::Json { byte },
+            Unparsed::TooDeep => Malformed::TooDeep(self.max_depth),
+        })?;
+        if line.trim_ascii_start().starts_with(b"{") {
+            self.read(line, interest, usize::MAX)
+        } else {
+            Err(Malformed::Lacks("auditID"))
         }
-        self.parse(|builder, tape| {
-            let mut rest = tape.get(1..).unwrap_or_default();
-            let mut next = || rest.split_off(..Builder::width(rest)).unwrap_or_default();
-            let user = builder.value(next());
-            let is_container =
-                |body: &&[Node<'_>]| matches!(body.first(), Some(Node::Object { .. } | Node::Array { .. }));
-            (user, [next(), next()].map(|body| Some(body).filter(is_container).map(|body| builder.object(body))))
+    }
+
+    fn read(&mut self, line: &[u8], interest: Interest, max_depth: usize) -> Result<Decoded, Malformed> {
+        let mut response = None;
+        let members = Members::of(line.trim_ascii(), max_depth, |members, rest| {
+            let parsed =
+                is_likely_wanted(members, rest).then(|| self.parser.object(rest, max_depth - 1).ok()).flatten();
+            let length;
+            (response, length) = parsed.unzip();
+            length
+        });
+        let members = members.ok_or(BROKEN)?;
+        Ok(match triage::sort(&members, interest)? {
+            Sorted::Ignored(ignored) => Decoded::Ignored(ignored),
+            Sorted::Kept(head) => Decoded::Event(self.event(&members, head, response)?),
         })
     }
 
-    fn event(&mut self, members: &Members<'_>, head: Head<'_>) -> Result<Box<Event>, Malformed> {
+    /// `None` for a body that is no map or list. Its depth is known to be within the limit.
+    fn body(&mut self, raw: Raw<'_>) -> Result<Option<Doc>, Malformed> {
+        let parsed = matches!(raw.0, [b'{' | b'[', ..]).then(|| self.parser.object(raw.0, self.max_depth));
+        Ok(parsed.transpose().or(Err(BROKEN))?.map(|(doc, _)| doc))
+    }
+
+    /// `response` is there if it has been parsed already.
+    fn event<'a>(
+        &mut self,
+        members: &Members<'a>,
+        head: Head<'a>,
+        response: Option<Doc>,
+    ) -> Result<Arc<Event>, Malformed> {
         let Head { time, verb, others: [version, namespace, name, sent_version], .. } = head;
-        let text = |raw: Raw<'_>| raw.text().map(String::from).ok_or(BROKEN);
+        let text = |raw: Raw<'a>| raw.text().ok_or(BROKEN);
         let [code, reason, message] = members.status.fields(["code", "reason", "message"]).ok_or(BROKEN)?;
-        let code = match code.0 {
-            b"" => 200,
-            code => serde_json::from_slice::<serde_json::Value>(code)
-                .or(Err(BROKEN))?
-                .as_u64()
-                .and_then(|code| u16::try_from(code).ok())
-                .unwrap_or(200),
+        let code = match str::from_utf8(code.0).ok().and_then(|digits| digits.parse().ok()) {
+            Some(code) => code,
+            None if code.0.is_empty() || self.parser.validate(code.0, self.max_depth).is_ok() => 200,
+            None => return Err(BROKEN),
         };
         let notes = ["authorization.k8s.io/decision", "audit.k8s.io/truncated", REDACTED_NOTE, CUT_NOTE, GKE_NOTE];
         let [decision, truncated, redacted, cut, gke] = members.notes.fields(notes).ok_or(BROKEN)?;
-        let answer = members.response.kind.text().ok_or(BROKEN)?;
-        let answered = members.response.raw.is_map() && answer != "Status" && code < 400;
+        let response = match response {
+            _ if code >= 400 || !members.response.is_map() || members.response.0.starts_with(STATUS) => None,
+            None => self.body(members.response)?,
+            parsed => parsed,
+        };
+        let kind =
+            |doc: &Doc, kinds: &[&str]| doc.root().known_text(&["kind"]).is_some_and(|kind| kinds.contains(&kind));
+        let response = response.filter(|doc| !kind(doc, &["Status"]));
         // The response is the object that admission saw, unless the client asked for another form of it.
-        let needs_request = !answered
-            || matches!(&*answer, "PartialObjectMetadata" | "Table")
+        let needs_request = response.as_ref().is_none_or(|doc| kind(doc, &["PartialObjectMetadata", "Table"]))
             || matches!(verb, Verb::Delete | Verb::DeleteCollection);
-        let (user, [request, response]) = self.documents(members, [needs_request, answered])?;
+        let request = if needs_request { self.body(members.request)? } else { None };
+        let user = [members.impersonated, members.user].into_iter().find(|user| user.is_map()).unwrap_or(Raw(b"{}"));
+        let (user, _) = self.parser.value(user.0, self.max_depth).or(Err(BROKEN))?;
         let body = |doc: Option<Doc>, raw: Raw<'_>| match doc {
             Some(doc) if redacted.is("true") => {
                 Body::Present(Arc::new(Doc::object_from_tree(&tree::from_value(doc.root()))))
@@ -181,9 +169,9 @@ impl Decoder {
         };
         let (received, is_lossy) = (triage::time(members.received).unwrap_or(time), gke.is("true"));
         let (audit_id, uri, namespace, name) = (text(members.id)?, text(members.uri)?, text(namespace)?, text(name)?);
-        Ok(Box::new(Event {
+        Ok(Arc::new(Event {
             identity: self.identity([time, received], [&audit_id, &uri, &namespace, &name], verb),
-            audit_id,
+            audit_id: audit_id.into(),
             time,
             received,
             level: match members.level {
@@ -192,21 +180,21 @@ impl Decoder {
                 _ => Level::Metadata,
             },
             verb,
-            uri,
+            uri: uri.into(),
             user: if is_lossy { Doc::from_tree(&tree::open(tree::from_value(user.root()), ONLY_NAME)) } else { user },
             is_lossy,
             group: head.group.into(),
-            version: text(version)?,
+            version: text(version)?.into(),
             resource: head.resource.into(),
             subresource: head.subresource.into(),
-            namespace,
-            name,
+            namespace: namespace.into(),
+            name: name.into(),
             sent_version: sent_version.text().ok_or(BROKEN)?.parse().ok(),
             code,
-            refusal: if code >= 400 { Some((text(reason)?, text(message)?)) } else { None },
+            refusal: if code >= 400 { Some((text(reason)?.into(), text(message)?.into())) } else { None },
             forbidden: decision.is("forbid"),
             request: body(request, members.request),
-            response: body(response, members.response.raw),
+            response: body(response, members.response),
             mutations: if needs_request { mutations(members.notes).ok_or(BROKEN)? } else { Vec::new() },
         }))
     }
@@ -224,26 +212,13 @@ impl Decoder {
     }
 }
 
-/// Only a container with more nodes than the depth that is left can be too deep, so most are not entered.
-fn deeper_than(tape: &[Node<'_>], limit: usize) -> bool {
-    let mut ends: Vec<usize> = Vec::new();
-    let mut at = 0;
-    while let Some(node) = tape.get(at) {
-        while ends.last().is_some_and(|&end| end <= at) {
-            ends.pop();
-        }
-        let width = Builder::width(&tape[at..]);
-        if matches!(node, Node::Array { .. } | Node::Object { .. }) && ends.len() + width > limit {
-            ends.push(at + width);
-            if ends.len() > limit {
-                return true;
-            }
-            at += 1;
-        } else {
-            at += width;
-        }
-    }
-    false
+/// A guess from what stands before a response, so that one which is wanted is read once and not scanned first.
+fn is_likely_wanted(members: &Members<'_>, response: &[u8]) -> bool {
+    let is_read = ["get", "list", "watch"].iter().any(|verb| members.verb.is(verb));
+    response.starts_with(b"{")
+        && !is_read
+        && !response.starts_with(STATUS)
+        && !response.starts_with(br#"{"kind":"Lease""#)
 }
 
 fn mutations(notes: Raw<'_>) -> Option<Vec<(String, String)>> {
@@ -261,7 +236,7 @@ mod tests {
     const HEAD: &str = r#""auditID":"a","stage":"ResponseComplete","verb":"create","objectRef":{"resource":"pods"},
         "stageTimestamp":"2026-03-02T10:15:04Z""#;
 
-    fn decode(members: &str) -> Result<Box<Event>, Malformed> {
+    fn decode(members: &str) -> Result<Arc<Event>, Malformed> {
         match Decoder::new(8).decode(format!("{{{HEAD},{members}}}").as_bytes(), Interest::default())? {
             Decoded::Event(event) => Ok(event),
             Decoded::Ignored(_) => panic!("a create was ignored"),

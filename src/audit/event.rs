@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
+
 use super::Time;
 use crate::doc::Doc;
 
@@ -71,12 +73,12 @@ pub struct Event {
     pub user: Doc,
     /// The provider kept neither the query nor which code of success it had.
     pub is_lossy: bool,
-    pub group: String,
-    pub version: String,
-    pub resource: String,
-    pub subresource: String,
-    pub namespace: String,
-    pub name: String,
+    pub group: CompactString,
+    pub version: CompactString,
+    pub resource: CompactString,
+    pub subresource: CompactString,
+    pub namespace: CompactString,
+    pub name: CompactString,
     /// The resourceVersion that the client sent with a PUT.
     pub sent_version: Option<u64>,
     /// The HTTP status.
@@ -96,7 +98,7 @@ pub struct Event {
 impl Event {
     /// Of a request that was kept without its event: only who sent it and when is known.
     pub fn bare(time: Time, user: Doc) -> Event {
-        let [audit_id, uri, group, version, resource, subresource, namespace, name] = Default::default();
+        let ([audit_id, uri], [group, version, resource, subresource, namespace, name]) = Default::default();
         Event {
             identity: 0,
             audit_id,

@@ -1,10 +1,8 @@
 //! The members of an audit event, found in one pass over its line and not yet parsed.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use super::outline::Outline;
-use super::scan::shallow_container_end;
 
 /// One JSON value as it stands in the line; empty if it is absent.
 #[derive(Clone, Copy, Default)]
@@ -54,51 +52,6 @@ fn unescaped(inside: &[u8]) -> Option<Cow<'_, str>> {
     if text.contains('\\') { serde_json::from_str(&format!("\"{text}\"")).ok() } else { Some(text.into()) }
 }
 
-/// A response, with what is known of it unparsed.
-#[derive(Default)]
-pub(super) struct Response<'a> {
-    pub raw: Raw<'a>,
-    pub kind: Raw<'a>,
-    /// Where in it the value of `metadata.managedFields` stands, which no rule reads.
-    pub managed_fields: Option<Range<usize>>,
-}
-
-impl<'a> Response<'a> {
-    /// The map that a text starts with.
-    fn of(text: &'a [u8], deepest: usize) -> Option<Self> {
-        let (mut response, mut outline) = (Self::default(), Outline::shallow(text, deepest));
-        let mut end = None;
-        while end.is_none()
-            && let Some(key) = outline.key()
-        {
-            match (&*key, outline.rest().first()) {
-                (b"kind", _) => response.kind = Raw(outline.value()?),
-                (b"metadata", Some(b'{')) if !response.kind.0.is_empty() => {
-                    let start = outline.position();
-                    response.managed_fields =
-                        managed_fields(outline.rest(), deepest).map(|at| start + at.start..start + at.end);
-                    end = Some(match &response.managed_fields {
-                        Some(skipped) => shallow_container_end(text, skipped.end, 2, deepest)?,
-                        None => shallow_container_end(text, start, 1, deepest)?,
-                    });
-                }
-                _ => drop(outline.value()?),
-            }
-        }
-        response.raw = Raw(&text[..end.or(outline.end())?]);
-        Some(response)
-    }
-}
-
-fn managed_fields(metadata: &[u8], deepest: usize) -> Option<Range<usize>> {
-    let mut outline = Outline::shallow(metadata, deepest);
-    while *outline.key()? != *b"managedFields" {
-        outline.value()?;
-    }
-    let start = outline.position();
-    Some(start..start + outline.value()?.len())
-}
-
 #[derive(Default)]
 pub(super) struct Members<'a> {
     pub id: Raw<'a>,
@@ -111,7 +64,7 @@ pub(super) struct Members<'a> {
     pub object: Raw<'a>,
     pub status: Raw<'a>,
     pub request: Raw<'a>,
-    pub response: Response<'a>,
+    pub response: Raw<'a>,
     pub received: Raw<'a>,
     pub time: Raw<'a>,
     pub notes: Raw<'a>,
@@ -119,16 +72,19 @@ pub(super) struct Members<'a> {
 
 impl<'a> Members<'a> {
     /// `None` unless the line is exactly one object, with every string and bracket closed. It may be `None` too
-    /// within a few levels of `max_depth`, and is past it.
+    /// within a level of `max_depth`, and is past it.
+    ///
+    /// `parse` is offered the line from its response on, and gives the response's length if it has read it.
     #[inline]
-    pub fn of(line: &'a [u8], max_depth: usize) -> Option<Self> {
-        // The event, its response and that one's metadata stand above a value, and an empty container is not counted.
-        let deepest = max_depth.saturating_sub(4);
-        let (mut members, mut outline) = (Self::default(), Outline::shallow(line, deepest));
+    pub fn of(line: &'a [u8], max_depth: usize, mut parse: impl FnMut(&Self, &[u8]) -> Option<usize>) -> Option<Self> {
+        // The event stands above a value, and an empty container is not counted.
+        let (mut members, mut outline) =
+            (Self::default(), Outline::shallow(line, max_depth.checked_sub(2).filter(|&deepest| deepest > 0)?));
         while let Some(key) = outline.key() {
-            if *key == *b"responseObject" && outline.rest().starts_with(b"{") {
-                members.response = Response::of(outline.rest(), deepest)?;
-                outline.skip_value(members.response.raw.0.len())?;
+            if *key == *b"responseObject"
+                && let Some(length) = parse(&members, outline.rest())
+            {
+                members.response = Raw(outline.value_of(length)?);
                 continue;
             }
             let value = Raw(outline.value()?);
@@ -143,7 +99,7 @@ impl<'a> Members<'a> {
                 b"objectRef" => members.object = value,
                 b"responseStatus" => members.status = value,
                 b"requestObject" => members.request = value,
-                b"responseObject" => members.response = Response { raw: value, ..Response::default() },
+                b"responseObject" => members.response = value,
                 b"requestReceivedTimestamp" => members.received = value,
                 b"stageTimestamp" => members.time = value,
                 b"annotations" => members.notes = value,

@@ -5,7 +5,6 @@ pub mod envelope;
 mod event;
 mod members;
 mod outline;
-mod scan;
 mod time;
 mod triage;
 

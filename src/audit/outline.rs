@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use super::scan::{plain_string_end, shallow_container_end, string_end};
+use crate::doc::scan::{plain_string_end, shallow_container_end, string_end};
 
 /// The members of the object that a text starts with: each [`Outline::key`] is followed by its value.
 pub struct Outline<'a> {
@@ -53,10 +53,6 @@ impl<'a> Outline<'a> {
     /// After the last member: was the text exactly one object?
     pub fn was_whole(&self) -> bool {
         self.end() == Some(self.text.len())
-    }
-
-    pub fn position(&self) -> usize {
-        self.at
     }
 
     /// After a key: the text from its value on.
@@ -111,19 +107,20 @@ impl<'a> Outline<'a> {
             b'{' | b'[' => shallow_container_end(rest, 1, 1, self.deepest)?,
             _ => rest.iter().position(|byte| matches!(byte, b',' | b'}' | 0..=b' ')).filter(|&length| length > 0)?,
         };
-        self.skip_value(length).map(|()| &rest[..length])
+        self.value_of(length)
     }
 
     /// In place of [`Outline::value`], for a caller that has found its length.
     #[inline(always)]
-    pub fn skip_value(&mut self, length: usize) -> Option<()> {
+    pub fn value_of(&mut self, length: usize) -> Option<&'a [u8]> {
+        let value = self.rest().get(..length)?;
         self.at += length;
         self.state = match self.token()? {
             b',' => State::BeforeKey,
             b'}' => State::Closed,
             _ => return None,
         };
-        Some(())
+        Some(value)
     }
 }
 

@@ -25,12 +25,13 @@ impl Time {
     fn as_logged(text: &[u8]) -> Option<Time> {
         const FORM: &[u8; 27] = b"0000-00-00T00:00:00.000000Z";
         let text: &[u8; 27] = text.try_into().ok()?;
-        let fits = |(&byte, &form): (&u8, &u8)| if form == b'0' { byte.is_ascii_digit() } else { byte == form };
-        text.iter().zip(FORM).all(fits).then_some(())?;
-        let number = |from, to| text[from..to].iter().fold(0, |sum, digit: &u8| sum * 10 + i32::from(digit - b'0'));
+        // Without an early exit, this is a few vector instructions.
+        let digits: [u8; 27] = std::array::from_fn(|at| text[at].wrapping_sub(FORM[at]));
+        (0..27).fold(true, |fits, at| fits & (digits[at] <= 9 * u8::from(FORM[at] == b'0'))).then_some(())?;
+        let number = |from, to| digits[from..to].iter().fold(0, |sum, &digit: &u8| sum * 10 + i32::from(digit));
         let [month, day, hour, minute, second] = [5, 8, 11, 14, 17].map(|at| number(at, at + 2) as i8);
-        let at = DateTime::new(number(0, 4) as i16, month, day, hour, minute, second, number(20, 26) * 1000).ok()?;
-        Some(Time(Offset::UTC.to_timestamp(at).ok()?.as_microsecond()))
+        let at = DateTime::new(number(0, 4) as i16, month, day, hour, minute, second, 0).ok()?;
+        Some(Time(Offset::UTC.to_timestamp(at).ok()?.as_second() * Self::SECOND + i64::from(number(20, 26))))
     }
 
     pub fn timestamp(self) -> Timestamp {

@@ -7,8 +7,8 @@ use memchr::memmem;
 
 use super::members::{Members, Raw};
 use super::outline::Outline;
-use super::scan::container_end;
 use super::{Malformed, Time, Verb};
+use crate::doc::scan::container_end;
 
 /// Which of the busy kinds somebody reads.
 #[derive(Clone, Copy, Debug, Default)]
@@ -75,7 +75,7 @@ pub(super) fn sort<'a>(members: &Members<'a>, interest: Interest) -> Result<Sort
 
 /// `Some` if the line is a whole event that gives no request.
 pub fn triage(line: &[u8], interest: Interest) -> Option<Ignored> {
-    match sort(&Members::of(line, usize::MAX)?, interest) {
+    match sort(&Members::of(line, usize::MAX, |_, _| None)?, interest) {
         Ok(Sorted::Ignored(ignored)) => Some(ignored),
         _ => None,
     }
@@ -84,10 +84,12 @@ pub fn triage(line: &[u8], interest: Interest) -> Option<Ignored> {
 /// An event's time, found as cheaply as its key order allows.
 pub fn time_of(line: &[u8]) -> Option<Time> {
     const KEY: &[u8] = b",\"stageTimestamp\":\"";
-    static FINDER: LazyLock<memmem::FinderRev<'static>> = LazyLock::new(|| memmem::FinderRev::new(KEY));
+    static FINDER: LazyLock<memmem::Finder<'static>> = LazyLock::new(|| memmem::Finder::new(KEY));
     // As the API server writes it, only the annotations follow the time.
-    let near_the_end = FINDER.rfind(line).filter(|&at| container_end(line, at, 1) == Some(line.len()));
-    match near_the_end.map(|at| &line[at + KEY.len()..]) {
+    let tail = &line[line.len().saturating_sub(1024)..];
+    let near_the_end =
+        FINDER.find(tail).map(|at| &tail[at..]).filter(|rest| container_end(rest, 0, 1) == Some(rest.len()));
+    match near_the_end.map(|rest| &rest[KEY.len()..]) {
         Some(rest) => Time::parse(&rest[..memchr::memchr(b'"', rest)?]),
         None => time(Raw(Outline::new(line).find(|(key, _)| **key == *b"stageTimestamp")?.1)),
     }

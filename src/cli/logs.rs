@@ -89,7 +89,8 @@ impl<'r> Once<'r> {
 
     pub fn finish(mut self) -> anyhow::Result<Caveats> {
         if let Some(keeper) = &mut self.keeper {
-            state::commit(keeper)?;
+            // The process is about to end, and the system frees it faster than we can.
+            std::mem::forget(state::commit(keeper)?);
             self.caveats.recounted = keeper.recounted;
         }
         Ok(self.caveats)
@@ -112,7 +113,7 @@ impl Recorder for Once<'_> {
         self.bar.set_position(self.progress.load(Ordering::Relaxed));
         let Some(keeper) = &mut self.keeper else { return Ok(()) };
         state::add(keeper, done)?;
-        if keeper.backlog() > BACKLOG { state::commit(keeper) } else { Ok(()) }
+        if keeper.backlog() > BACKLOG { state::commit(keeper).map(drop) } else { Ok(()) }
     }
 
     /// Only what earlier runs kept: this run's own have just been judged.

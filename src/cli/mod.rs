@@ -26,9 +26,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::audit::Time;
 use crate::pipeline::STACK_BYTES;
 use crate::report::text::inert_lines;
+use crate::source::now;
 
 /// Answers "what would this policy block?" from the Kubernetes audit log.
 #[derive(Parser)]
@@ -132,10 +132,6 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
         .chain()
         .filter_map(|cause| cause.downcast_ref::<io::Error>())
         .any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
-}
-
-fn now() -> Time {
-    Time(jiff::Timestamp::now().as_microsecond())
 }
 
 /// A result, to stdout.

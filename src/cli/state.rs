@@ -7,7 +7,7 @@ use crate::audit::Time;
 use crate::cluster::Kind;
 use crate::config::Config;
 use crate::doc::Doc;
-use crate::ledger::{Keeper, News};
+use crate::ledger::{Checkpoint, Keeper, News};
 use crate::pipeline::{Done, Findings, Pipeline, Specimen};
 
 /// The state of the configuration, or else a ledger that goes with the process.
@@ -65,9 +65,9 @@ pub fn add(keeper: &mut Keeper, done: &mut Done) -> anyhow::Result<()> {
     })
 }
 
-/// For a command that runs once.
-pub fn commit(keeper: &mut Keeper) -> anyhow::Result<()> {
-    keeper.checkpoint().map_or(Ok(()), |checkpoint| keeper.ledger.commit(&checkpoint))
+/// For a command that runs once. Returns what it wrote.
+pub fn commit(keeper: &mut Keeper) -> anyhow::Result<Option<Checkpoint>> {
+    keeper.checkpoint().map(|checkpoint| keeper.ledger.commit(&checkpoint).map(|()| checkpoint)).transpose()
 }
 
 pub fn specimens(keeper: &Keeper, after: &mut i64) -> anyhow::Result<Vec<Specimen>> {

@@ -47,7 +47,7 @@ impl Opened {
         let mut seen = std::collections::BTreeSet::new();
         let folders = folders.iter().filter(|folder| seen.insert(folder.canonicalize().unwrap_or(folder.into())));
         let readers = folders.map(|folder| Reader::open(folder)).collect::<anyhow::Result<Vec<_>>>()?;
-        Ok(Self { evidence: Evidence::of_states(&readers, window, Detail::Full)?, readers, max_silence })
+        Ok(Self { evidence: Evidence::of_states(&readers, window, &mut Detail::Full)?, readers, max_silence })
     }
 
     pub fn assess(&self) -> Vec<Assessment<'_>> {

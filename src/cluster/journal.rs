@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use super::{Fidelity, Key, Kind, Lineage, Record, Stamp, State};
 use crate::audit::Time;
-use crate::doc::{Doc, Value, json, redact, tree};
+use crate::doc::{Doc, redact, tree};
 
 const NOT_KEPT: &str = "a secret value is not kept in the state, so after a restart it is not known";
 
@@ -46,11 +46,13 @@ pub fn intern(text: &str) -> &'static str {
 }
 
 /// An object as JSON on one line, with its holes, and a hole for each secret value.
-pub fn write_object(out: &mut Vec<u8>, group: &str, kind: &str, object: Value<'_>) {
-    if redact::is_sensitive(group, kind) {
-        out.extend(redact::replaced(group, kind, tree::from_value(object), &tree::hole(NOT_KEPT)).to_string().bytes());
-    } else {
-        json::write_tree(out, object);
+pub fn write_object(out: &mut Vec<u8>, group: &str, kind: &str, object: Option<&Arc<Doc>>) {
+    match object {
+        Some(doc) if redact::is_sensitive(group, kind) => out.extend(
+            redact::replaced(group, kind, tree::from_value(doc.root()), &tree::hole(NOT_KEPT)).to_string().bytes(),
+        ),
+        Some(doc) => doc.write(out),
+        None => out.extend_from_slice(b"null"),
     }
 }
 
@@ -83,7 +85,7 @@ impl Record {
         let mut out = Vec::with_capacity(256 + self.doc().map_or(0, |doc| doc.size()));
         _ = serde_json::to_writer(&mut out, &head);
         out.push(b'\n');
-        write_object(&mut out, &kind.group, &kind.name, self.doc().map_or(Value::Null, |doc| doc.root()));
+        write_object(&mut out, &kind.group, &kind.name, self.doc());
         String::from_utf8(out).unwrap_or_default()
     }
 

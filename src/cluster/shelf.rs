@@ -1,5 +1,6 @@
 //! The objects of one kind: namespaces, names, versions.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -10,11 +11,17 @@ use crate::doc::Doc;
 pub(super) const NOT_SEEN: &str = "the object is in neither the log nor the context; pass its kind with --context";
 pub(super) const NO_SNAPSHOT: &str = "the context holds no snapshot of this kind; pass one with --context";
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq)]
 pub struct Key {
     pub kind: Arc<Kind>,
     pub namespace: Box<str>,
     pub name: Arc<str>,
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (&self.namespace, &self.name, self.kind.name.len()).hash(hasher);
+    }
 }
 
 pub(super) struct Version {

@@ -2,18 +2,23 @@
 //!
 //! The children of a list or map are neighbouring slots, so an index is one step and a key is a short scan.
 
+mod build;
 mod draft;
+mod parse;
+mod write;
 
 use serde_json::Value as Json;
-use simd_json::{Node, StaticNode};
 
+use build::Builder;
 pub use draft::Draft;
+pub use parse::{Parser, Unparsed};
 
-use super::tree;
 use super::{Res, Stop, Value};
 
 const MANAGED_FIELDS: &str = "managedFields";
 const MANAGED_FIELDS_REASON: &str = "metadata.managedFields is not kept";
+/// The payload of the hole that has that reason, which nearly every object has.
+const NOT_KEPT: [u32; 2] = [u32::MAX; 2];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -52,6 +57,15 @@ impl Slot {
         (self.key_and_tag >> 4) as usize
     }
 
+    #[inline]
+    fn set(&mut self, tag: Tag, payload: [u32; 2]) {
+        (self.key_and_tag, self.payload) = (self.key_and_tag & !15 | tag as u32, payload);
+    }
+
+    fn halves(bits: u64) -> [u32; 2] {
+        [(bits >> 32) as u32, bits as u32]
+    }
+
     fn bits(self) -> u64 {
         u64::from(self.payload[0]) << 32 | u64::from(self.payload[1])
     }
@@ -81,14 +95,14 @@ impl Doc {
     /// The largest input that the 32-bit offsets are sure to hold.
     pub const MAX_INPUT_BYTES: usize = (1 << 28) - 1;
 
-    /// Any JSON, with the holes of [`tree`].
+    /// Any JSON, with the holes of [`super::tree`].
     pub fn from_tree(tree: &Json) -> Doc {
-        Builder::default().tree(tree, Place::Other)
+        Builder::tree(tree, Place::Other)
     }
 
-    /// A Kubernetes object, with the holes of [`tree`]; its `managedFields` become one more.
+    /// A Kubernetes object, with the holes of [`super::tree`]; its `managedFields` become one more.
     pub fn object_from_tree(tree: &Json) -> Doc {
-        Builder::default().tree(tree, Place::Object)
+        Builder::tree(tree, Place::Object)
     }
 
     #[inline]
@@ -106,6 +120,14 @@ impl Doc {
         self.text.get(start as usize..start as usize + length).unwrap_or_default()
     }
 
+    fn reason(&self, hole: Slot) -> &str {
+        if hole.payload == NOT_KEPT {
+            MANAGED_FIELDS_REASON
+        } else {
+            self.text(hole.payload[0], hole.payload[1] as usize)
+        }
+    }
+
     #[inline]
     fn value(&self, slot: Slot) -> Res<'_, Value<'_>> {
         let [first, length] = slot.payload;
@@ -118,7 +140,7 @@ impl Doc {
             Tag::Str => Value::Str(self.text(first, length as usize)),
             Tag::List => Value::DocList(Span { doc: self, first, length }),
             Tag::Map => Value::DocMap(Span { doc: self, first, length }),
-            Tag::Hole => return Err(Stop::Unknown(self.text(first, length as usize))),
+            Tag::Hole => return Err(Stop::Unknown(self.reason(slot))),
         })
     }
 }
@@ -210,176 +232,11 @@ enum Place {
 }
 
 impl Place {
-    fn below(self, key: &str) -> Place {
-        if self == Place::Object && key == "metadata" { Place::Metadata } else { Place::Other }
+    fn below(self, key: &[u8]) -> Place {
+        if self == Place::Object && key == b"metadata" { Place::Metadata } else { Place::Other }
     }
 
     fn flag(self) -> u32 {
         if self == Place::Metadata { METADATA } else { 0 }
-    }
-}
-
-/// Scratch space that makes documents with two allocations of the exact size.
-#[derive(Default)]
-pub struct Builder {
-    slots: Vec<Slot>,
-    text: String,
-}
-
-impl Builder {
-    /// Copies the value that starts a tape.
-    pub fn value(&mut self, tape: &[Node<'_>]) -> Doc {
-        self.start();
-        self.copy(tape, 0, Place::Other);
-        self.finish()
-    }
-
-    /// Copies the Kubernetes object that starts a tape; its `managedFields` become a hole.
-    pub fn object(&mut self, tape: &[Node<'_>]) -> Doc {
-        self.start();
-        self.copy(tape, 0, Place::Object);
-        self.finish()
-    }
-
-    fn tree(&mut self, tree: &Json, place: Place) -> Doc {
-        self.start();
-        self.copy_tree(tree, 0, place);
-        self.finish()
-    }
-
-    fn start(&mut self) {
-        self.slots.clear();
-        self.slots.push(Slot::EMPTY);
-        self.text.clear();
-    }
-
-    fn finish(&self) -> Doc {
-        Doc { slots: self.slots.as_slice().into(), text: self.text.as_str().into() }
-    }
-
-    #[inline]
-    fn push_text(&mut self, text: &str) -> [u32; 2] {
-        let start = self.text.len();
-        self.text.push_str(text);
-        [start as u32, text.len() as u32]
-    }
-
-    #[inline]
-    fn reserve(&mut self, count: usize) -> usize {
-        let first = self.slots.len();
-        self.slots.resize(first + count, Slot::EMPTY);
-        first
-    }
-
-    #[inline]
-    fn name(&mut self, at: usize, key: &str) {
-        let [key_start, length] = self.push_text(key);
-        self.slots[at] = Slot { key_start, key_and_tag: length << 4, payload: [0; 2] };
-    }
-
-    #[inline]
-    fn set(&mut self, at: usize, tag: Tag, payload: [u32; 2]) {
-        let slot = &mut self.slots[at];
-        slot.key_and_tag |= tag as u32;
-        slot.payload = payload;
-    }
-
-    #[inline]
-    fn set_text(&mut self, at: usize, tag: Tag, text: &str) {
-        let payload = self.push_text(text);
-        self.set(at, tag, payload);
-    }
-
-    #[inline]
-    fn set_bits(&mut self, at: usize, tag: Tag, bits: u64) {
-        self.set(at, tag, [(bits >> 32) as u32, bits as u32]);
-    }
-
-    /// Returns the tape after the value.
-    #[inline]
-    fn copy<'t, 'i>(&mut self, tape: &'t [Node<'i>], at: usize, place: Place) -> &'t [Node<'i>] {
-        let Some((node, rest)) = tape.split_first() else { return tape };
-        match *node {
-            Node::String(text) => self.set_text(at, Tag::Str, text),
-            Node::Static(StaticNode::Null) => {}
-            Node::Static(StaticNode::Bool(truth)) => self.set(at, if truth { Tag::True } else { Tag::False }, [0; 2]),
-            Node::Static(StaticNode::I64(number)) => self.set_bits(at, Tag::Int, number as u64),
-            Node::Static(StaticNode::U64(number)) if number <= i64::MAX as u64 => self.set_bits(at, Tag::Int, number),
-            Node::Static(StaticNode::U64(number)) => self.set_bits(at, Tag::Float, (number as f64).to_bits()),
-            Node::Static(StaticNode::F64(number)) => self.set_bits(at, Tag::Float, number.to_bits()),
-            Node::Array { len, .. } => return self.copy_list(rest, len, at),
-            Node::Object { len, .. } => return self.copy_map(rest, len, at, place),
-        }
-        rest
-    }
-
-    fn copy_list<'t, 'i>(&mut self, mut tape: &'t [Node<'i>], len: usize, at: usize) -> &'t [Node<'i>] {
-        let first = self.reserve(len);
-        self.set(at, Tag::List, [first as u32, len as u32]);
-        for child in first..first + len {
-            tape = self.copy(tape, child, Place::Other);
-        }
-        tape
-    }
-
-    fn copy_map<'t, 'i>(&mut self, mut tape: &'t [Node<'i>], len: usize, at: usize, place: Place) -> &'t [Node<'i>] {
-        let first = self.reserve(len);
-        self.set(at, Tag::Map, [first as u32, len as u32 | place.flag()]);
-        for child in first..first + len {
-            let [Node::String(key), value @ ..] = tape else { break };
-            self.name(child, key);
-            tape = if place == Place::Metadata && *key == MANAGED_FIELDS {
-                self.set_text(child, Tag::Hole, MANAGED_FIELDS_REASON);
-                &value[Self::width(value)..]
-            } else {
-                self.copy(value, child, place.below(key))
-            };
-        }
-        tape
-    }
-
-    /// How many nodes the value that starts a tape takes.
-    pub fn width(tape: &[Node<'_>]) -> usize {
-        match tape.first() {
-            Some(Node::Array { count, .. } | Node::Object { count, .. }) => (count + 1).min(tape.len()),
-            Some(_) => 1,
-            None => 0,
-        }
-    }
-
-    fn copy_tree(&mut self, tree: &Json, at: usize, place: Place) {
-        match tree {
-            Json::Null => {}
-            Json::Bool(truth) => self.set(at, if *truth { Tag::True } else { Tag::False }, [0; 2]),
-            Json::Number(number) => match number.as_i64() {
-                Some(whole) => self.set_bits(at, Tag::Int, whole as u64),
-                None => self.set_bits(at, Tag::Float, number.as_f64().unwrap_or_default().to_bits()),
-            },
-            Json::String(text) => match tree::hole_reason(tree) {
-                Some(reason) => self.set_text(at, Tag::Hole, reason),
-                None => self.set_text(at, Tag::Str, text),
-            },
-            Json::Array(items) => {
-                let first = self.reserve(items.len());
-                self.set(at, Tag::List, [first as u32, items.len() as u32]);
-                (first..).zip(items).for_each(|(child, item)| self.copy_tree(item, child, Place::Other));
-            }
-            Json::Object(members) => {
-                let (first, open) = (self.reserve(members.len()), tree::open_reason(tree));
-                let known = members.len() - usize::from(open.is_some());
-                self.set(at, Tag::Map, [first as u32, known as u32 | place.flag() | open.map_or(0, |_| OPEN)]);
-                for (child, (key, value)) in (first..).zip(tree::members(tree)) {
-                    self.name(child, key);
-                    if place == Place::Metadata && key == MANAGED_FIELDS {
-                        self.set_text(child, Tag::Hole, MANAGED_FIELDS_REASON);
-                    } else {
-                        self.copy_tree(value, child, place.below(key));
-                    }
-                }
-                if let Some(reason) = open {
-                    self.set_text(first + known, Tag::Hole, reason);
-                }
-            }
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! Writes JSON text.
 
-use super::{Res, Value, tree};
+use super::Value;
 
 /// A JSON string. Control characters, C1's too, are escaped, so that the text is inert on a terminal.
 #[inline]
@@ -64,32 +64,6 @@ pub fn write_known(out: &mut Vec<u8>, value: Value<'_>) {
         Value::Int(number) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
         Value::Float(number) => out.extend_from_slice(serde_json::Value::from(number).to_string().as_bytes()),
         other => write_optional(out, other.as_str()),
-    }
-}
-
-/// A value with its holes, as [`tree`] spells them.
-pub fn write_tree(out: &mut Vec<u8>, value: Value<'_>) {
-    let child = |out: &mut Vec<u8>, child: Res<'_, Value<'_>>| match child {
-        Ok(child) => write_tree(out, child),
-        Err(stop) => write_str(out, &format!("{}{stop}", tree::HOLE)),
-    };
-    match (value.as_list(), value.as_map()) {
-        (Some(list), _) => write_joined(out, b"[]", list.iter(), child),
-        (_, Some(map)) => {
-            let reason = map.open().map(|stop| stop.to_string());
-            let members = map.entries().map(|entry| (entry.key.as_str().unwrap_or_default(), entry.value));
-            write_joined(
-                out,
-                b"{}",
-                members.chain(reason.as_deref().map(|reason| (tree::OPEN, Ok(Value::Str(reason))))),
-                |out, (key, value)| {
-                    write_str(out, key);
-                    out.push(b':');
-                    child(out, value);
-                },
-            );
-        }
-        _ => write_known(out, value),
     }
 }
 

@@ -6,13 +6,14 @@ mod arena;
 mod document;
 pub mod json;
 pub mod redact;
+pub mod scan;
 mod special;
 mod stop;
 pub mod tree;
 mod value;
 
 pub use arena::Arena;
-pub use document::{Builder, Doc, Draft};
+pub use document::{Doc, Draft, Parser, Unparsed};
 pub use special::Special;
 pub use stop::{Res, Stop, all, any};
 pub use value::{Entry, List, Map, Value};

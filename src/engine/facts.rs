@@ -63,7 +63,7 @@ impl<'a> Facts<'a> {
         let name = Some(gvk.kind).filter(|name| !name.is_empty()).map_or(Err(Stop::Unknown(KIND_UNKNOWN)), text);
         let kind = Ok(arena.map([("kind", name), ("group", text(gvk.group)), ("version", text(gvk.version))]));
         let resource =
-            [("resource", &request.kind.resource), ("group", &request.kind.group), ("version", &request.version)];
+            [("resource", &*request.kind.resource), ("group", &request.kind.group), ("version", &request.version)];
         let resource = Ok(arena.map(resource.map(|(key, name)| (key, text(name)))));
         let fields = [
             ("namespace", text(&request.namespace)),

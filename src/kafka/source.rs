@@ -17,7 +17,7 @@ use super::mark::Mark;
 use super::{Access, Membership, inbox};
 use crate::audit::Time;
 use crate::cluster::Hold;
-use crate::source::{Batch, Bell, Flow, Position, Sizes, Source, Start};
+use crate::source::{Batch, Bell, Flow, Position, Sizes, Source, Start, now};
 
 /// How long a read waits for a partition that is behind.
 const WAIT: Duration = Duration::from_millis(20);
@@ -110,7 +110,9 @@ fn client(
         // A fetch of partitions that have nothing holds up the next, and with it a busy partition and the merge.
         ("fetch.wait.max.ms", "5"),
         ("fetch.queue.backoff.ms", "2"),
-        // For each partition.
+        // For each partition. A large fetch costs the broker less, and a short queue is read while it is in the cache.
+        ("max.partition.fetch.bytes", "4194304"),
+        ("queued.min.messages", "2000"),
         ("queued.max.messages.kbytes", "16384"),
         ("topic.metadata.refresh.interval.ms", "30000"),
     ]);
@@ -119,7 +121,7 @@ fn client(
         client: Default::default(),
         topics: topics.into(),
         from: membership.from,
-        snapshot_after: Mutex::new(membership.has_snapshot.then(|| Time(jiff::Timestamp::now().as_microsecond()))),
+        snapshot_after: Mutex::new(membership.has_snapshot.then(now)),
         last_error: Mutex::default(),
     };
     let client: Arc<Client> = Arc::new(config.create_with_context(member).map_err(|error| access.refusal(error))?);

@@ -1,10 +1,11 @@
 //! Writes a checkpoint's rows, and prunes old ones.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::de::DeserializeOwned;
 
+use super::by_rule::ByRule;
 use super::figures::{Figures, Hour, hour_of};
 use super::pending::{ObjectKey, Pending, Standing};
 use super::schema::{self, pack};
@@ -99,12 +100,12 @@ fn write_counts(db: &Connection, pending: &Pending) -> anyhow::Result<()> {
     }
     for ((hour, namespace), news) in &pending.counts {
         let query = "SELECT figures FROM counts WHERE hour = ? AND namespace = ?";
-        let mut figures: BTreeMap<u32, Figures> = stored(db, query, params![hour, namespace])?.unwrap_or_default();
-        news.iter().for_each(|(rule, more)| figures.entry(*rule).or_default().add(more));
+        let mut figures: ByRule<Figures> = stored(db, query, params![hour, namespace.as_str()])?.unwrap_or_default();
+        news.iter().for_each(|(rule, more)| figures.entry(*rule).add(more));
         run(
             db,
             "INSERT INTO counts VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET figures = ?3",
-            params![hour, namespace, pack(&figures)?],
+            params![hour, namespace.as_str(), pack(&figures)?],
         )?;
     }
     for ((hour, exception), requests) in &pending.hits {
@@ -167,8 +168,8 @@ fn write_standing(db: &Connection, key: &str, news: &Standing, rules: Rules) -> 
     match news.workload.as_ref().filter(|_| news.applies || held.is_some()) {
         Some(workload) => {
             let mut failing = held.unwrap_or_default();
-            failing.retain(|rule| !news.rules.contains_key(rule));
-            failing.extend(news.rules.iter().filter(|(_, fails)| **fails).map(|(rule, _)| rule));
+            failing.retain(|rule| !news.rules.has(*rule));
+            failing.extend(news.rules.iter().filter(|(_, fails)| *fails).map(|(rule, _)| rule));
             run(
                 db,
                 "INSERT OR REPLACE INTO standing VALUES (?, ?, ?)",
@@ -218,8 +219,7 @@ fn write_workload(
         return run(db, "DELETE FROM workloads WHERE key = ?", [key]);
     }
     let query = "SELECT specimens FROM workloads WHERE key = ? AND specimens IS NOT NULL";
-    let mut specimens: [Option<ByteString>; 4] =
-        if was_troubled { stored(db, query, [key])? } else { None }.unwrap_or_default();
+    let mut specimens: Specimens = if was_troubled { stored(db, query, [key])? } else { None }.unwrap_or_default();
     for ((kept, slot), absorbed) in specimens.iter_mut().zip(&workload.slots).zip(absorbed) {
         match slot.as_ref().filter(|slot| slot.is_troubled()) {
             None => *kept = None,
@@ -235,8 +235,8 @@ fn write_workload(
     run(db, upsert, params![key, seen.0, workload.is_troubled(), pack(&workload)?, specimens])
 }
 
-/// An encoded request, which is JSON.
-pub(super) type ByteString = String;
+/// A workload's kept requests by part, each encoded.
+pub(super) type Specimens = [Option<String>; 4];
 
 /// Drops what lies before the retention, and the workloads that are gone and have nothing against them.
 pub(super) fn prune(db: &Connection, newest: Time, rules: Rules, in_force: &[u32]) -> anyhow::Result<()> {

@@ -22,12 +22,11 @@ pub struct Known {
     pub workload: Workload,
 }
 
-/// How much is read of each workload.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Detail {
+/// How much of a state is held in memory.
+pub enum Detail<'d> {
     Full,
-    /// Enough for verdicts and counts, in a fraction of the memory.
-    Figures,
+    /// Only the workloads that this accepts, and the figures of all namespaces as one. For a single state.
+    Sifted(&'d mut dyn FnMut(&Known) -> bool),
 }
 
 #[derive(Default)]
@@ -60,7 +59,7 @@ pub struct Evidence {
 
 impl Evidence {
     /// One per cluster, by name.
-    pub fn of_states(states: &[Reader], window: i64, detail: Detail) -> anyhow::Result<Vec<Evidence>> {
+    pub fn of_states(states: &[Reader], window: i64, detail: &mut Detail<'_>) -> anyhow::Result<Vec<Evidence>> {
         let mut clusters = BTreeMap::<String, Vec<_>>::new();
         for state in states {
             // One transaction, so that every query sees the same checkpoint.
@@ -77,7 +76,11 @@ impl Evidence {
         evidence
     }
 
-    pub(super) fn of_cluster(states: &[(&Connection, &Path)], window: i64, detail: Detail) -> anyhow::Result<Evidence> {
+    pub(super) fn of_cluster(
+        states: &[(&Connection, &Path)],
+        window: i64,
+        detail: &mut Detail<'_>,
+    ) -> anyhow::Result<Evidence> {
         let (mut evidence, mut furthest) = (Evidence { window, ..Evidence::default() }, None);
         for (db, folder) in states {
             let (newest, manifest) = evidence
@@ -145,7 +148,13 @@ impl Evidence {
         Ok(newest)
     }
 
-    fn add(&mut self, db: &Connection, index: usize, witnesses: &mut Witnesses, detail: Detail) -> anyhow::Result<()> {
+    fn add(
+        &mut self,
+        db: &Connection,
+        index: usize,
+        witnesses: &mut Witnesses,
+        detail: &mut Detail<'_>,
+    ) -> anyhow::Result<()> {
         let numbered = restore::rules(db)?.into_iter().filter_map(|(logic, id)| Some((id, *self.lanes.get(&logic)?)));
         let (lane_of, first_hour, lanes): (HashMap<u32, u32>, _, _) =
             (numbered.collect(), self.first_hour(), self.lanes.len());
@@ -164,6 +173,8 @@ impl Evidence {
             *self.hits.entry(row.get(0)?).or_default() += row.get::<_, i64>(1)?.unsigned_abs();
             Ok(())
         })?;
+        let is_full = matches!(detail, Detail::Full);
+        let place = |namespace: &str| if is_full { namespace.into() } else { String::new() };
         // In the order of the pages; by the index, each row would be read from another one.
         let query = "SELECT hour, namespace, figures FROM counts
                      WHERE rowid >= (SELECT min(+rowid) FROM counts WHERE hour >= ?1) AND +hour >= ?1";
@@ -172,7 +183,10 @@ impl Evidence {
                 .by_day
                 .entry(row.get::<_, i64>(0)?.div_euclid(24))
                 .or_insert_with(|| vec![Figures::default(); lanes]);
-            let local = self.by_namespace.entry(row.get(1)?).or_insert_with(|| vec![Figures::default(); lanes]);
+            let local = self
+                .by_namespace
+                .entry(place(row.get_ref(1)?.as_str()?))
+                .or_insert_with(|| vec![Figures::default(); lanes]);
             Ok(Figures::each(row.get_ref(2)?.as_blob()?, |id, figures| {
                 if let Some(lane) = lane(id) {
                     daily[lane as usize].add(figures);
@@ -188,19 +202,18 @@ impl Evidence {
             inhabited.insert(row.get(1)?);
             for lane in unpack::<BTreeSet<u32>>(row, 2)?.into_iter().filter_map(lane) {
                 let namespace = key_parts(row.get_ref(0)?.as_str()?)[0];
-                self.standing.entry(namespace.into()).or_insert_with(|| vec![0; lanes])[lane as usize] += 1;
+                self.standing.entry(place(namespace)).or_insert_with(|| vec![0; lanes])[lane as usize] += 1;
             }
             Ok(())
         })?;
         each_row(db, "SELECT w.key, w.state, o.live FROM workloads w LEFT JOIN objects o USING (key)", [], |row| {
             let (key, mut workload) = (row.get_ref(0)?.as_str()?, unpack::<Workload>(row, 1)?);
             workload.tidy(first_hour, lane);
-            if detail == Detail::Figures {
-                workload.forget_texts();
-            }
             let own = row.get::<_, Option<bool>>(2)?;
             let live = witnesses.is_live(key).or(own).unwrap_or_else(|| inhabited.contains(key));
-            self.workloads.push(Known { id: restore::workload_id(key), live, workload });
+            let known = Known { id: restore::workload_id(key), live, workload };
+            let is_kept = if let Detail::Sifted(keep) = detail { keep(&known) } else { true };
+            self.workloads.extend(is_kept.then_some(known));
             Ok(())
         })
     }

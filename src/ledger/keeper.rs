@@ -111,7 +111,7 @@ impl Ledger {
     }
 
     /// As of the last checkpoint. A state on disk is read beside its writer.
-    pub fn evidence(&self, window: i64, detail: Detail) -> anyhow::Result<Vec<Evidence>> {
+    pub fn evidence(&self, window: i64, detail: &mut Detail<'_>) -> anyhow::Result<Vec<Evidence>> {
         match &self.folder {
             Some((folder, _)) => Evidence::of_states(&[Reader::open(folder)?], window, detail),
             None => Evidence::of_cluster(&[(&self.connection.lock(), Path::new("memory"))], window, detail)

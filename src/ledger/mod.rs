@@ -4,6 +4,7 @@
 //! Nothing in it holds a Secret's value. Its blobs are postcard, whose layout follows the order of fields: changing a
 //! stored type needs a new [`schema::VERSION`] and a migration.
 
+mod by_rule;
 mod closeup;
 mod commit;
 mod evidence;
@@ -18,7 +19,7 @@ mod workload;
 
 pub use evidence::{Detail, Evidence, Known};
 pub use figures::Figures;
-pub use keeper::{Keeper, Ledger, News};
+pub use keeper::{Checkpoint, Keeper, Ledger, News};
 pub use manifest::{Listed, Manifest};
 pub use schema::{Reader, private_folder};
 pub use workload::{Blocks, Slot, Workload};

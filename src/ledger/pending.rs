@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
 
+use super::by_rule::ByRule;
 use super::figures::{Figures, Hour, hour_of};
 use super::workload::{Slot, Status, Workload};
 use crate::audit::Time;
-use crate::cluster::{Journal, Key, Record, State as Stored};
+use crate::cluster::{Journal, Key, Record};
 use crate::policy::{PolicySet, Set};
 use crate::record::{Finding, Observation, Part, State, WorkloadId};
 
@@ -21,7 +23,7 @@ pub(super) struct Pending {
     /// By the number of the span.
     pub spans: BTreeMap<i64, Span>,
     pub hours: BTreeMap<i64, Hour>,
-    pub counts: HashMap<(i64, String), HashMap<u32, Figures>>,
+    pub counts: HashMap<(i64, CompactString), ByRule<Figures>>,
     pub hits: HashMap<(i64, String), u64>,
     pub gaps: Vec<(Time, String)>,
     pub identities: Vec<(u128, Time)>,
@@ -48,7 +50,7 @@ pub(super) struct Standing {
     /// What is stored is of an earlier object of this name.
     pub fresh: bool,
     /// Whether it fails each rule that has spoken.
-    pub rules: BTreeMap<u32, bool>,
+    pub rules: ByRule<bool>,
     pub applies: bool,
 }
 
@@ -110,27 +112,27 @@ impl Pending {
         if results().any(|(rule, _)| is_new(rule)) {
             let (figures, mut excuses) =
                 (self.counts.entry((hour_of(time), finding.workload.namespace.clone())).or_default(), Vec::new());
+            figures.reserve(finding.results.len());
             for (rule, result) in results().filter(|(rule, _)| is_new(*rule)) {
                 let set = policies.rows[result.row].policy.set;
-                figures.entry(rule).or_default().count(result, set, finding.request.admitted());
+                figures.entry(rule).count(result, set, finding.request.admitted());
                 excuses.extend(result.excused_by.filter(|index| set == Set::Active && !excuses.contains(index)));
             }
             excuses.iter().for_each(|&index| {
                 *self.hits.entry((hour_of(time), policies.exceptions[index].key.clone())).or_default() += 1
             });
         }
-        if !self.workloads.contains_key(&finding.workload) {
-            self.workloads.insert(finding.workload.clone(), (time, Workload::default()));
-        }
-        let Some((last, workload)) = self.workloads.get_mut(&finding.workload) else { return };
+        let (last, workload) =
+            self.workloads.entry(finding.workload.clone()).or_insert_with(|| (time, Workload::default()));
         *last = time.max(*last);
+        let user = event.as_ref().map(|event| event.username());
         for (rule, result) in results()
             .filter(|(_, result)| result.would_block == Some(true) || result.failing && result.would_block.is_none())
         {
-            let Some(event) = &event else { break };
+            let Some(user) = user else { break };
             let hour = [(hour_of(time) as i32, 1)];
             let hours = if is_new(rule) && result.would_block.is_some() { &hour[..] } else { &[] };
-            workload.block(rule, time, [event.username()].into_iter(), hours);
+            workload.block(rule, time, [user].into_iter(), hours);
         }
         workload.owner = finding.owner.take().or(workload.owner.take());
         if let Some(observation) = observation {
@@ -150,35 +152,29 @@ impl Pending {
             time,
             workload: None,
             fresh: false,
-            rules: BTreeMap::new(),
+            rules: ByRule::default(),
             applies: false,
         });
         (entry.time, entry.workload) = (time, Some(finding.workload.clone()));
+        entry.rules.reserve(observation.states.len());
         for (row, state) in &observation.states {
             entry.applies |= *state != State::Clear;
-            entry.rules.extend(lanes[*row].map(|rule| (rule, matches!(state, State::Fail(_)))));
+            lanes[*row].inspect(|&rule| *entry.rules.entry(rule) = matches!(state, State::Fail(_)));
         }
     }
 
     /// After the batch's findings: an object that it leaves gone stands no more.
     pub fn add_changes(&mut self, journal: &mut Journal, turn: &mut i64) {
-        let mut latest = HashMap::default();
+        let mut ended = Vec::new();
         for (key, record) in journal.objects.drain(..).filter(|(key, _)| !key.kind.is_event()) {
             *turn += 1;
-            latest.insert(key, (*turn, record));
+            let end = record.as_ref().filter(|record| record.doc().is_none());
+            ended.extend(end.map(|record| (key.clone(), *turn, record.stamp.completed)));
+            self.objects.insert(key, (*turn, record));
         }
-        for (key, (turn, record)) in latest {
-            if let Some(record) = record.as_ref().filter(|record| !matches!(record.state, Stored::Live(..))) {
-                let gone = Standing {
-                    time: record.stamp.completed,
-                    workload: None,
-                    fresh: true,
-                    rules: BTreeMap::new(),
-                    applies: false,
-                };
-                self.standing.insert(key.clone(), gone);
-            }
-            self.objects.insert(key, (turn, record));
+        for (key, _, time) in ended.into_iter().filter(|(key, turn, _)| self.objects[key].0 == *turn) {
+            let gone = Standing { time, workload: None, fresh: true, rules: ByRule::default(), applies: false };
+            self.standing.insert(key, gone);
         }
     }
 }
@@ -188,12 +184,12 @@ impl Pending {
 fn slot(finding: Finding, observation: Observation, lanes: &[Option<u32>], time: Time) -> Option<Slot> {
     let Finding { request, again, .. } = finding;
     let mends = again || observation.part != Part::Action && request.admitted() && request.dry_run != Some(true);
+    let mut statuses = Vec::with_capacity(observation.states.len());
     let states = observation.states.into_iter().filter(|(_, state)| mends || !state.is_fine());
-    let mut statuses: Vec<_> =
-        states.filter_map(|(row, state)| Some(Status { rule: lanes[row]?, time, state })).collect();
+    statuses.extend(states.filter_map(|(row, state)| Some(Status { rule: lanes[row]?, time, state })));
     statuses.sort_by_key(|status| status.rule);
     let mut slot = Slot {
-        kind: request.kind.name.clone(),
+        kind: request.kind.name.as_str().into(),
         name: request.subject_name().into(),
         born: observation.born,
         sent: request.event.as_ref().filter(|_| !again).map(|event| (event.username().into(), time)),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use rusqlite::Connection;
 
-use super::commit::ByteString;
+use super::commit::Specimens;
 use super::pending::{Counted, Span};
 use super::schema::{each_row, key_parts, meta, unpack};
 use crate::admission::Admitter;
@@ -105,7 +105,7 @@ pub(super) fn unpack_specimens(
     row: &rusqlite::Row<'_>,
     column: usize,
 ) -> anyhow::Result<impl Iterator<Item = (Part, String)> + use<>> {
-    let specimens: [Option<ByteString>; 4] = unpack(row, column)?;
+    let specimens: Specimens = unpack(row, column)?;
     Ok(Part::ALL.into_iter().zip(specimens).filter_map(|(part, request)| Some((part, request?))))
 }
 

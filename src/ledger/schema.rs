@@ -129,7 +129,7 @@ fn create(path: &Path) -> anyhow::Result<()> {
 pub(super) fn temporary() -> anyhow::Result<Connection> {
     let connection = Connection::open("")?;
     connection.execute_batch(&format!(
-        "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -16000; {TABLES}"
+        "PRAGMA page_size = 16384; PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -16000; {TABLES}"
     ))?;
     Ok(connection)
 }

@@ -1,5 +1,6 @@
 //! How each rule stands with one workload. The same type holds a checkpoint's news and the stored whole.
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use crate::admission::Request;
@@ -20,8 +21,8 @@ pub struct Workload {
 /// The latest word on one part of a workload.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Slot {
-    pub kind: String,
-    pub name: String,
+    pub kind: CompactString,
+    pub name: CompactString,
     pub born: Time,
     /// Who last sent it, and when; `None` if it was only swept.
     pub sent: Option<(String, Time)>,
@@ -86,8 +87,13 @@ impl Slot {
             return Absorbed::Replaced;
         }
         let is_late = by_time && news.sent.as_ref().zip(self.sent.as_ref()).is_some_and(|(news, held)| news.1 < held.1);
-        for status in news.statuses.drain(..) {
-            match self.statuses.binary_search_by_key(&status.rule, |held| held.rule) {
+        for (guess, status) in news.statuses.drain(..).enumerate() {
+            let is_aligned = self.statuses.get(guess).is_some_and(|held| held.rule == status.rule);
+            match if is_aligned {
+                Ok(guess)
+            } else {
+                self.statuses.binary_search_by_key(&status.rule, |held| held.rule)
+            } {
                 Ok(index) if by_time && status.time < self.statuses[index].time => {}
                 Ok(index) => self.statuses[index] = status,
                 Err(index) => self.statuses.insert(index, status),
@@ -116,6 +122,15 @@ impl Workload {
         let between = between.filter(|_| own.is_none() && pod.is_none());
         let action = action.filter(|_| self.blocks_of(rule).is_some());
         [own, pod, between, action].into_iter().flatten().map(|(part, slot, status)| (part, slot, &status.state))
+    }
+
+    /// Each rule that has something to say of it, once.
+    pub fn rules(&self) -> impl Iterator<Item = u32> + use<> {
+        let statuses = self.slots.iter().flatten().flat_map(|slot| &slot.statuses).map(|status| status.rule);
+        let mut rules: Vec<_> = statuses.chain(self.blocks.iter().map(|blocks| blocks.rule)).collect();
+        rules.sort();
+        rules.dedup();
+        rules.into_iter()
     }
 
     pub fn blocks_of(&self, rule: u32) -> Option<&Blocks> {
@@ -185,18 +200,6 @@ impl Workload {
             blocks.hours.drain(..blocks.hours.partition_point(|entry| i64::from(entry.0) < oldest));
             super::figures::hour_of(blocks.last) >= oldest && renamed(&mut blocks.rule)
         });
-    }
-
-    pub(super) fn forget_texts(&mut self) {
-        for slot in self.slots.iter_mut().flatten() {
-            slot.statuses.shrink_to_fit();
-            for status in &mut slot.statuses {
-                if let State::Fail(fault) = &mut status.state {
-                    (fault.rule, fault.message, fault.path) = Default::default();
-                }
-            }
-        }
-        self.blocks.iter_mut().for_each(|blocks| blocks.users = Vec::new());
     }
 
     pub(super) fn is_troubled(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::admission::Request;
 use crate::cluster::{Cluster, View};
 use crate::doc::Arena;
 use crate::engine::{Case, Engine, Judgement, Memo, Outcome, Verdict};
-use crate::record::{Finding, Observation, Results, Subject, Writer, write_request, writes_version};
+use crate::record::{Faults, Finding, Observation, Results, Subject, Writer, write_request, writes_version};
 use crate::sink::Stopwatch;
 
 /// One worker's means for one policy set.
@@ -19,6 +19,7 @@ pub(super) struct Judge<'j> {
     options: &'j Options,
     stopwatch: Option<Stopwatch>,
     memo: Memo,
+    faults: Faults,
     writer: Writer,
 }
 
@@ -34,13 +35,14 @@ pub(super) enum Occasion<'o> {
 impl<'j> Judge<'j> {
     pub fn new(engine: Arc<Engine>, cluster: &'j Cluster, options: &'j Options, stopwatch: Option<Stopwatch>) -> Self {
         let writer = Writer::new(&engine.policies, &options.cluster, options.message_bytes);
-        Self { engine, cluster, options, stopwatch, memo: Memo::default(), writer }
+        Self { engine, cluster, options, stopwatch, memo: Memo::default(), faults: Faults::default(), writer }
     }
 
     pub fn judge(&mut self, request: &Request, occasion: Occasion<'_>, arena: &Arena, done: &mut Done) {
-        let Self { engine, options, memo, .. } = self;
+        let Self { engine, options, memo, faults, .. } = self;
         let results = if let Output::Records(results) = options.output { Some(results) } else { None };
-        let (view, started) = (self.cluster.as_of(request.number), self.stopwatch.as_ref().map(|_| Instant::now()));
+        let is_timed = self.stopwatch.is_some() && engine.rows_for(request, memo).next().is_some();
+        let (view, started) = (self.cluster.as_of(request.number), is_timed.then(Instant::now));
         let as_scan = matches!(occasion, Occasion::Sweep(Some(_)));
         let case = Case { request, view, arena, describe_all: results == Some(Results::All), as_scan };
         let Judgement { verdicts, filtered } = engine.judge(case, memo, |_| true);
@@ -95,8 +97,16 @@ impl<'j> Judge<'j> {
                 if as_scan && engine.scan_differs { engine.judge(case, memo, |_| true).verdicts } else { verdicts };
             let mut finding = Finding::new(&subject, verdicts, &engine.policies);
             if options.findings == Findings::WithStates {
-                finding.observation =
-                    Some(observe(engine, memo, case, &subject, verdicts, &finding, stored.as_ref(), occasion));
+                finding.observation = Some(observe(
+                    engine,
+                    (memo, faults),
+                    case,
+                    &subject,
+                    verdicts,
+                    &finding,
+                    stored.as_ref(),
+                    occasion,
+                ));
             }
             if let Occasion::Again(specimen) = occasion {
                 (finding.again, finding.workload, finding.owner) = (true, specimen.workload.clone(), None);
@@ -127,7 +137,7 @@ fn stored_version(request: &Request, after: View<'_>) -> Option<Request> {
 #[expect(clippy::too_many_arguments, reason = "they are the locals of its one caller")]
 fn observe<'a>(
     engine: &'a Engine,
-    memo: &mut Memo,
+    (memo, faults): (&mut Memo, &mut Faults),
     case: Case<'a>,
     subject: &Subject<'_>,
     verdicts: &[Verdict<'_>],
@@ -138,7 +148,7 @@ fn observe<'a>(
     let (policies, is_version) = (&engine.policies, writes_version(case.request));
     let is_stored = matches!(occasion, Occasion::Sweep(_)) || stored.is_some();
     let mut observation = Observation::new(subject, is_stored);
-    observation.add(subject, &finding.injected, verdicts, policies);
+    observation.add(subject, &finding.injected, verdicts, policies, faults);
     match (stored.filter(|_| is_version), occasion) {
         (Some(stored), _) => {
             let spoke = |verdict: &&Verdict<'_>| {
@@ -150,7 +160,7 @@ fn observe<'a>(
             if !silent.is_empty() {
                 let arena = Arena::default();
                 let swept = engine.judge(Case::new(stored, case.view, &arena), memo, |row| silent.contains(&row));
-                observation.add(subject, &finding.injected, swept.verdicts, policies);
+                observation.add(subject, &finding.injected, swept.verdicts, policies, faults);
             }
             observation.settle(silent.into_iter());
         }

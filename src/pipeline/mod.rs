@@ -1,7 +1,7 @@
 //! The stages and their turns.
 //!
-//! One worker carries a batch through read, decode, admit, evaluate and record. It takes `admit` and `record` in
-//! batch order, so the output does not depend on the number of workers, and a slow recorder slows the reader.
+//! As a rule, one worker carries a batch through read, decode, admit, evaluate and record. Batches take `admit` and
+//! `record` in order, so the output does not depend on the number of workers, and a slow recorder slows the reader.
 
 mod done;
 mod judge;
@@ -10,6 +10,7 @@ mod sweep;
 mod turn;
 mod worker;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use std::time::Duration;
@@ -20,7 +21,7 @@ use parking_lot::Mutex;
 use sweep::{Job, Moment, Sweeper};
 pub use sweep::{Specimen, Sweeps, identity};
 use turn::Turn;
-use worker::Worker;
+use worker::{Decodings, Hearing, Worker};
 
 use crate::admission::Admitter;
 use crate::audit::Time;
@@ -33,6 +34,8 @@ use crate::source::{Batch, Bell, Flow, Source};
 /// Deep documents and expressions are walked by recursion, within their limits.
 pub const STACK_BYTES: usize = 64 << 20;
 
+/// How many batches may be in flight beside one for each worker: about the time for which one can lose its core.
+const LEAD: u64 = 6;
 /// How long an idle pipeline sleeps when no bell rings.
 const POLL: Duration = Duration::from_millis(250);
 
@@ -139,8 +142,11 @@ struct Shared<'p> {
     options: &'p Options,
     shutdown: &'p Shutdown,
     reader: Mutex<Reader<'p>>,
-    admit: Turn<&'p mut Admitter>,
-    record: Turn<Option<&'p mut dyn Recorder>>,
+    admit: Turn<&'p mut Admitter, Decodings>,
+    /// Oldest first, for any worker to evaluate.
+    admitted: Mutex<VecDeque<Hearing>>,
+    /// A batch comes with the number of the next one's first event.
+    record: Turn<Option<&'p mut dyn Recorder>, (Done, u64)>,
     /// Every event below this number has been recorded.
     recorded: AtomicU64,
     /// The time of the newest event that has been admitted.
@@ -163,6 +169,7 @@ impl Pipeline {
                 sweeper: Sweeper::new(self.options.sweeps),
             }),
             admit: Turn::new(&mut self.admitter),
+            admitted: Mutex::default(),
             record: Turn::new(Some(recorder)),
             recorded: AtomicU64::new(0),
             newest: AtomicI64::new(self.newest.map_or(i64::MIN, |time| time.0)),
@@ -184,6 +191,7 @@ impl Shared<'_> {
     /// The next batch: of a sweep if one is due, or else from the source.
     fn read(&self, batch: &mut Batch) -> Option<Ticket> {
         let mut reader = self.reader.lock();
+        self.record.wait_for(reader.batches.saturating_sub(self.options.threads as u64 + LEAD));
         let (number, mut engine) = (reader.batches, self.engine.load_full());
         batch.clear();
         if self.shutdown.is_asked() {
@@ -199,7 +207,7 @@ impl Shared<'_> {
             ended,
         };
         let drained = |work: &mut dyn FnMut(&mut dyn Recorder) -> anyhow::Result<()>| {
-            self.record.peek(number, |recorder| recorder.as_mut().map_or(Ok(()), |recorder| work(*recorder)))
+            self.record.before(number, |recorder| recorder.as_mut().map_or(Ok(()), |recorder| work(*recorder)))
         };
         let sweep = reader.sweeper.next(&now, drained).map_err(|error| self.fail(error)).ok()?;
         match (&sweep, reader.flow) {

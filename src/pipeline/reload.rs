@@ -12,7 +12,7 @@ use crate::engine::Engine;
 use crate::policy::{Loaded, Set, TextFile};
 use crate::report::text::inert;
 use crate::sink::Metrics;
-use crate::source::{Bell, PolicyFiles, PolicyPaths, manifests};
+use crate::source::{Bell, PolicyFiles, PolicyPaths, folder_of, manifests};
 
 /// Files must read the same twice, this far apart, so that half of an edit is never loaded.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -144,11 +144,10 @@ fn watcher(bell: Bell) -> Option<RecommendedWatcher> {
 
 /// A file is watched through its folder, because a ConfigMap or an editor replaces the file itself.
 fn watch(watcher: &mut RecommendedWatcher, path: &Path) {
-    let folder = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
     let watched = if path.is_dir() {
         watcher.watch(path, RecursiveMode::Recursive)
     } else {
-        watcher.watch(folder, RecursiveMode::NonRecursive)
+        watcher.watch(folder_of(path), RecursiveMode::NonRecursive)
     };
     if let Err(error) = watched {
         tracing::debug!(%error, "cannot watch {}", path.display());

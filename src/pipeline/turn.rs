@@ -1,32 +1,58 @@
-//! A lock that is taken in the order of tickets.
+//! A stage that takes jobs in the order of their tickets.
+
+use std::collections::BTreeMap;
 
 use parking_lot::{Condvar, Mutex};
 
-pub(super) struct Turn<T> {
-    state: Mutex<(u64, T)>,
+pub(super) struct Turn<S, J> {
+    stage: Mutex<S>,
+    /// The ticket whose turn it is, and the jobs that came early.
+    line: Mutex<(u64, BTreeMap<u64, J>)>,
     moved: Condvar,
 }
 
-impl<T> Turn<T> {
-    pub fn new(value: T) -> Self {
-        Self { state: Mutex::new((0, value)), moved: Condvar::new() }
+impl<S, J> Turn<S, J> {
+    pub fn new(stage: S) -> Self {
+        Self { stage: Mutex::new(stage), line: Mutex::new((0, BTreeMap::new())), moved: Condvar::new() }
     }
 
-    /// Waits for a ticket's turn, and leaves it to be taken.
-    pub fn peek<R>(&self, ticket: u64, work: impl FnOnce(&mut T) -> R) -> R {
-        let mut state = self.state.lock();
-        self.moved.wait_while(&mut state, |state| state.0 != ticket);
-        work(&mut state.1)
+    /// Every ticket from 0 on must come once. A job that is early is left to whoever does the one before it, so a
+    /// worker that has lost its core holds up no other.
+    pub fn submit(&self, ticket: u64, job: J, mut work: impl FnMut(&mut S, J)) {
+        let mut line = self.line.lock();
+        line.1.insert(ticket, job);
+        for ticket in ticket.. {
+            let Some(job) = (line.0 == ticket).then(|| line.1.remove(&ticket)).flatten() else { break };
+            parking_lot::MutexGuard::unlocked(&mut line, || work(&mut self.stage.lock(), job));
+            line.0 += 1;
+            self.moved.notify_all();
+        }
     }
 
-    /// Every ticket from 0 on must be taken once.
-    pub fn take<R>(&self, ticket: u64, work: impl FnOnce(&mut T) -> R) -> R {
-        let mut state = self.state.lock();
-        self.moved.wait_while(&mut state, |state| state.0 != ticket);
-        let result = work(&mut state.1);
-        state.0 += 1;
-        drop(state);
-        self.moved.notify_all();
-        result
+    /// Until every job before this ticket is done.
+    pub fn wait_for(&self, ticket: u64) {
+        self.moved.wait_while(&mut self.line.lock(), |line| line.0 < ticket);
+    }
+
+    /// Works on the stage just before a ticket that has not been given out.
+    pub fn before<R>(&self, ticket: u64, work: impl FnOnce(&mut S) -> R) -> R {
+        self.wait_for(ticket);
+        work(&mut self.stage.lock())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn early_jobs_wait_for_the_one_before_them_and_their_workers_do_not() {
+        let turn = Turn::new(String::new());
+        [(2, 'c'), (1, 'b'), (4, 'e'), (0, 'a')]
+            .into_iter()
+            .for_each(|(ticket, job)| turn.submit(ticket, job, String::push));
+        assert_eq!(turn.before(3, |done| done.clone()), "abc");
+        turn.submit(3, 'd', String::push);
+        assert_eq!(turn.before(5, |done| done.clone()), "abcde");
     }
 }

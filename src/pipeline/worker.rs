@@ -8,19 +8,39 @@ use super::sweep::{Job, identity};
 use super::{Done, Problem, Shared, Ticket};
 use crate::admission::{Admitted, Admitter, Request};
 use crate::audit::{Decoded, Decoder, Flaw, Malformed, Time, envelope};
-use crate::cluster::Lookup;
+use crate::cluster::{Lookup, Share};
 use crate::doc::Arena;
 use crate::record::{Fate, Intake};
 use crate::sink::Stopwatch;
-use crate::source::{Batch, Line};
+use crate::source::{self, Batch, Line};
+
+/// A batch on its way to `admit`.
+pub(super) struct Decodings {
+    number: u64,
+    done: Done,
+    sweep: Option<Job>,
+    share: Option<Share>,
+    /// Events and dropped Lease writes, with their origins.
+    events: Vec<(u32, Decoded)>,
+}
+
+/// A batch on its way to `evaluate`.
+pub(super) struct Hearing {
+    number: u64,
+    done: Done,
+    sweep: Option<Job>,
+    requests: Vec<Request>,
+    /// The number of the next batch's first event, and the time of the newest so far.
+    next: u64,
+    newest: Time,
+}
 
 pub(super) struct Worker<'w, 'p> {
     shared: &'w Shared<'p>,
     batch: Batch,
     decoder: Decoder,
-    /// Events and dropped Lease writes, with their origins.
-    decoded: Vec<(u32, Decoded)>,
-    requests: Vec<Request>,
+    /// An empty buffer for a batch's output.
+    spare: Vec<u8>,
     arena: Arena,
     judge: Option<Judge<'p>>,
     stopwatch: Option<Stopwatch>,
@@ -32,8 +52,7 @@ impl<'w, 'p> Worker<'w, 'p> {
             shared,
             batch: Batch::default(),
             decoder: Decoder::new(shared.options.max_depth),
-            decoded: Vec::new(),
-            requests: Vec::new(),
+            spare: Vec::new(),
             arena: Arena::new(shared.options.steps),
             judge: None,
             stopwatch: shared.options.live.as_ref().map(|latency| latency.stopwatch()),
@@ -41,65 +60,72 @@ impl<'w, 'p> Worker<'w, 'p> {
     }
 
     pub fn run(mut self) {
-        let (shared, mut text) = (self.shared, Vec::new());
-        while let Some(Ticket { number: ticket, engine, caught_up, sweep }) = shared.read(&mut self.batch) {
-            let mut done = Done { text, caught_up, ..Done::new(engine) };
-            self.decode(&mut done);
-            let (next, newest) = shared.admit.take(ticket, |admitter| self.admit(admitter, &mut done));
-            self.evaluate(sweep, next, newest, &mut done);
-            shared.record.take(ticket, |recorder| {
-                if let Some(Err(error)) = recorder.as_mut().map(|recorder| recorder.record(&mut done)) {
-                    *recorder = None;
-                    shared.fail(error);
-                }
-                shared.recorded.store(next, Ordering::Release);
-            });
-            text = done.text;
-            text.clear();
+        let shared = self.shared;
+        loop {
+            let admitted = shared.admitted.lock().pop_front();
+            if let Some(hearing) = admitted {
+                let (number, next) = (hearing.number, hearing.next);
+                shared.record.submit(number, (self.evaluate(hearing), next), |recorder, (mut done, next)| {
+                    if let Some(Err(error)) = recorder.as_mut().map(|recorder| recorder.record(&mut done)) {
+                        *recorder = None;
+                        shared.fail(error);
+                    }
+                    shared.recorded.store(next, Ordering::Release);
+                    self.spare = done.text;
+                    self.spare.clear();
+                });
+            } else if let Some(ticket) = shared.read(&mut self.batch) {
+                shared.admit.submit(ticket.number, self.decode(ticket), |admitter, decodings| {
+                    let hearing = self.admit(admitter, decodings);
+                    shared.admitted.lock().push_back(hearing);
+                });
+            } else {
+                break;
+            }
         }
     }
 
-    fn decode(&mut self, done: &mut Done) {
+    fn decode(&mut self, Ticket { number, engine, caught_up, sweep }: Ticket) -> Decodings {
+        let (mut done, mut events) =
+            (Done { caught_up, ..Done::new(engine) }, Vec::with_capacity(self.batch.lines.len()));
         done.intake.extend(self.batch.origins.drain(..).map(|origin| (origin, Intake::default())));
         done.positions.append(&mut self.batch.positions);
         done.gaps.append(&mut self.batch.gaps);
         done.times.reserve(self.batch.lines.len());
-        let horizon =
-            self.shared.options.live.as_ref().map(|_| Time(jiff::Timestamp::now().as_microsecond() + Time::DAY));
+        let horizon = self.shared.options.live.as_ref().map(|_| Time(source::now().0 + Time::DAY));
         let batch = std::mem::take(&mut self.batch);
         for line in &batch.lines {
             let text = batch.content(line);
-            let decoded = text.and_then(|text| self.decode_one(text, done, horizon));
+            let decoded = text.and_then(|text| self.decode_one(text, &done, horizon));
             let parts = if decoded.is_err() { text.map(envelope::glued).unwrap_or_default() } else { Vec::new() };
             if parts.is_empty() {
-                self.sort(decoded, line, done);
+                Self::sort(decoded, line, &mut done, &mut events);
             }
             for part in parts {
-                let decoded = self.decode_one(part, done, horizon);
-                self.sort(decoded, line, done);
+                let decoded = self.decode_one(part, &done, horizon);
+                Self::sort(decoded, line, &mut done, &mut events);
             }
         }
         self.batch = batch;
+        Decodings { number, done, sweep, share: self.batch.share.take(), events }
     }
 
     #[inline]
     fn decode_one(&mut self, text: &[u8], done: &Done, horizon: Option<Time>) -> Result<Decoded, Flaw> {
-        if !self.shared.options.triage {
-            self.decoder.validate(text).map_err(Flaw::Malformed)?;
-        }
-        let decoded = self.decoder.decode(text, done.engine.interest).map_err(Flaw::Malformed)?;
+        let decode = if self.shared.options.triage { Decoder::decode } else { Decoder::decode_whole };
+        let decoded = decode(&mut self.decoder, text, done.engine.interest).map_err(Flaw::Malformed)?;
         let is_ahead = horizon.is_some_and(|horizon| decoded.time() > horizon);
         if is_ahead { Err(Flaw::Malformed(Malformed::InTheFuture)) } else { Ok(decoded) }
     }
 
     /// Keeps an event for `admit`, and counts anything else.
     #[inline]
-    fn sort(&mut self, decoded: Result<Decoded, Flaw>, line: &Line, done: &mut Done) {
+    fn sort(decoded: Result<Decoded, Flaw>, line: &Line, done: &mut Done, events: &mut Vec<(u32, Decoded)>) {
         let (source, intake) = &mut done.intake[line.origin as usize];
         done.times.extend(decoded.as_ref().ok().map(Decoded::time));
         match decoded {
             Ok(Decoded::Ignored(ignored)) if !ignored.lease => intake.count(Fate::Ignored, Some(ignored.time)),
-            Ok(decoded) => self.decoded.push((line.origin, decoded)),
+            Ok(decoded) => events.push((line.origin, decoded)),
             Err(Flaw::Other) => intake.count(Fate::Other, None),
             Err(flaw) => {
                 let cause = if let Flaw::Malformed(cause) = flaw { Some(cause) } else { None };
@@ -109,17 +135,21 @@ impl<'w, 'p> Worker<'w, 'p> {
         }
     }
 
-    /// Returns the number of the next batch's first event, and the time of the newest so far.
-    fn admit(&mut self, admitter: &mut Admitter, done: &mut Done) -> (u64, Time) {
+    fn admit(
+        &self,
+        admitter: &mut Admitter,
+        Decodings { number, mut done, sweep, share, events }: Decodings,
+    ) -> Hearing {
+        let mut requests = Vec::with_capacity(events.len());
         admitter.release(self.shared.recorded.load(Ordering::Acquire));
-        if let Some(share) = self.batch.share.take() {
+        if let Some(share) = share {
             admitter.reshare(share);
         }
-        for (origin, decoded) in self.decoded.drain(..) {
+        for (origin, decoded) in events {
             let time = decoded.time();
             let admitted = match decoded {
                 Decoded::Event(event) if done.intake[origin as usize].0.is_copy => admitter.follow(event),
-                Decoded::Event(event) => admitter.admit(event, &mut self.requests),
+                Decoded::Event(event) => admitter.admit(event, &mut requests),
                 Decoded::Ignored(_) => {
                     admitter.forget_leases();
                     Admitted::Ignored
@@ -135,22 +165,24 @@ impl<'w, 'p> Worker<'w, 'p> {
         (done.evicted, done.history_bytes) = (admitter.evicted(), admitter.history_bytes());
         done.journal = admitter.take_journal();
         let latest = done.times.iter().max().map_or(i64::MIN, |time| time.0);
-        (admitter.next_number(), Time(self.shared.newest.fetch_max(latest, Ordering::Relaxed).max(latest)))
+        let newest = Time(self.shared.newest.fetch_max(latest, Ordering::Relaxed).max(latest));
+        Hearing { number, done, sweep, requests, next: admitter.next_number(), newest }
     }
 
-    /// A sweep sees the cluster as of `number`, at the time of the newest event.
-    fn evaluate(&mut self, sweep: Option<Job>, number: u64, newest: Time, done: &mut Done) {
-        let Self { shared, judge, arena, requests, stopwatch, .. } = self;
+    /// A sweep sees the cluster as the next batch will, at the time of the newest event.
+    fn evaluate(&mut self, Hearing { mut done, sweep, requests, next: number, newest, .. }: Hearing) -> Done {
+        let Self { shared, judge, arena, stopwatch, spare, .. } = self;
+        done.text = std::mem::take(spare);
         judge.take_if(|judge| !Arc::ptr_eq(&judge.engine, &done.engine));
         let judge = judge
             .get_or_insert_with(|| Judge::new(done.engine.clone(), shared.cluster, shared.options, stopwatch.clone()));
         let mut judge = |request: Request, occasion: Occasion<'_>| {
             arena.reset();
-            judge.judge(&request, occasion, arena, done);
+            judge.judge(&request, occasion, arena, &mut done);
         };
-        let now = || if newest.0 == i64::MIN { Time(jiff::Timestamp::now().as_microsecond()) } else { newest };
+        let now = || if newest.0 == i64::MIN { source::now() } else { newest };
         match sweep {
-            None => requests.drain(..).for_each(|request| judge(request, Occasion::Logged)),
+            None => requests.into_iter().for_each(|request| judge(request, Occasion::Logged)),
             Some(Job::Objects(keys, told)) => {
                 for key in keys {
                     if let Lookup::Found(doc) =
@@ -179,6 +211,7 @@ impl<'w, 'p> Worker<'w, 'p> {
                 }
             }
         }
+        done
     }
 }
 

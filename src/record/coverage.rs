@@ -59,7 +59,7 @@ impl Coverage {
             unknown: verdicts.iter().filter(|verdict| verdict.outcome == Outcome::Unknown).count() as u64,
         };
         let slash = if event.subresource.is_empty() { "" } else { "/" };
-        self.add_to((event.group.clone(), [&event.resource, slash, &event.subresource].concat()), &untold);
+        self.add_to((event.group.to_string(), [&event.resource, slash, &event.subresource].concat()), &untold);
     }
 
     pub fn add(&mut self, other: &Coverage) {

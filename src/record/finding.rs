@@ -1,8 +1,9 @@
 //! A judged request in a form that outlives its arena, for those who keep more than sums.
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use super::observation::is_debug;
+use super::fault::is_debug;
 use super::{Observation, Subject};
 use crate::admission::Request;
 use crate::doc::Value;
@@ -12,10 +13,10 @@ use crate::policy::{Mode, PolicySet};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct WorkloadId {
-    pub namespace: String,
-    pub kind: String,
-    pub name: String,
-    pub group: String,
+    pub namespace: CompactString,
+    pub kind: CompactString,
+    pub name: CompactString,
+    pub group: CompactString,
     /// The name is the prefix of bare objects with generated names.
     pub generated: bool,
 }

@@ -1,6 +1,7 @@
 //! Records and tallies: what is kept of verdicts.
 
 mod coverage;
+mod fault;
 mod finding;
 mod observation;
 mod request;
@@ -9,8 +10,9 @@ mod tally;
 mod writer;
 
 pub use coverage::{Coverage, Untold};
+pub use fault::{Fault, Faults, Origin as ContainerOrigin};
 pub use finding::{Brief, Finding, WorkloadId};
-pub use observation::{Fault, Observation, Origin as ContainerOrigin, Part, State, writes_version};
+pub use observation::{Observation, Part, State, writes_version};
 pub use request::write_request;
 pub use shadow::{Change, Stances};
 pub use tally::{Counts, Fate, Intake};

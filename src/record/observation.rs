@@ -1,11 +1,13 @@
 //! What a request or a sweep shows about a workload: how each rule stands with one of its parts.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::Subject;
+use super::fault::{Containers, short};
+use super::{Fault, Faults, Subject};
 use crate::admission::{Operation, Request};
 use crate::audit::Time;
-use crate::doc::Value;
 use crate::engine::{Outcome, Verdict};
 use crate::lang::image;
 use crate::policy::PolicySet;
@@ -49,26 +51,7 @@ pub enum State {
     Excepted(String),
     Unknown(String),
     Error(String),
-    Fail(Box<Fault>),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fault {
-    /// With its autogen prefix.
-    pub rule: String,
-    pub message: String,
-    pub path: Option<String>,
-    pub container: Option<(String, Origin)>,
-}
-
-/// How a container came to be in a Pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Origin {
-    Declared,
-    /// The controller's template lacks it.
-    Injected,
-    Debug,
+    Fail(Arc<Fault>),
 }
 
 impl State {
@@ -100,9 +83,6 @@ pub struct Observation {
     pub states: Vec<(usize, State)>,
 }
 
-/// The longest message that the ledger keeps.
-const MESSAGE_BYTES: usize = 1024;
-
 impl Observation {
     pub fn new(subject: &Subject<'_>, stored: bool) -> Self {
         let request = subject.request;
@@ -114,21 +94,23 @@ impl Observation {
         Self { part: Part::of(subject), born: now.or(created).unwrap_or(Time(i64::MIN)), stored, states: Vec::new() }
     }
 
-    pub fn add(&mut self, subject: &Subject<'_>, injected: &[String], verdicts: &[Verdict<'_>], policies: &PolicySet) {
+    pub fn add(
+        &mut self,
+        subject: &Subject<'_>,
+        injected: &[String],
+        verdicts: &[Verdict<'_>],
+        policies: &PolicySet,
+        faults: &mut Faults,
+    ) {
+        let pod =
+            Containers { spec: image::pod_spec(subject.request.gvk().kind, subject.request.subject()).ok(), injected };
         self.states.reserve(verdicts.len());
         for verdict in verdicts {
-            let (rule, short) = (&policies.rules[verdict.rule], |text: &str| {
-                text[..text.floor_char_boundary(MESSAGE_BYTES)].to_owned()
-            });
+            let rule = &policies.rules[verdict.rule];
             let state = match (verdict.outcome, verdict.exception) {
-                _ if verdict.failing => State::Fail(Box::new(Fault {
-                    rule: rule.name.clone(),
-                    message: short(if verdict.cause.is_empty() { verdict.message } else { verdict.cause }),
-                    path: verdict.path.map(short),
-                    container: container(subject.request, verdict, injected),
-                })),
-                (Outcome::Unknown, _) => State::Unknown(short(verdict.reason.unwrap_or_default())),
-                (Outcome::Error, _) => State::Error(short(verdict.message)),
+                _ if verdict.failing => State::Fail(faults.of(&rule.name, verdict, pod)),
+                (Outcome::Unknown, _) => State::Unknown(short(verdict.reason.unwrap_or_default()).into()),
+                (Outcome::Error, _) => State::Error(short(verdict.message).into()),
                 (_, Some(index)) => State::Excepted(policies.exceptions[index].key.clone()),
                 (Outcome::Pass, _) => State::Pass,
                 _ => State::Clear,
@@ -143,24 +125,4 @@ impl Observation {
         self.states.sort_by_key(|(row, state)| (*row, std::cmp::Reverse(state.gravity())));
         self.states.dedup_by_key(|(row, _)| *row);
     }
-}
-
-fn container(request: &Request, verdict: &Verdict<'_>, injected: &[String]) -> Option<(String, Origin)> {
-    let spec = image::pod_spec(request.gvk().kind, request.subject()).ok()?;
-    let by_path = || {
-        let mut steps = verdict.path?.split('/').skip_while(|step| !image::CONTAINER_LISTS.contains(step));
-        spec.at(&[steps.next()?]).ok()?.as_list()?.get(steps.next()?.parse().ok()?)?.ok()?.known_text(&["name"])
-    };
-    let name = verdict.container.or_else(by_path)?;
-    let origin = match () {
-        () if is_debug(spec, name) => Origin::Debug,
-        () if injected.iter().any(|other| other == name) => Origin::Injected,
-        () => Origin::Declared,
-    };
-    Some((name.into(), origin))
-}
-
-pub(super) fn is_debug(pod_spec: Value<'_>, name: &str) -> bool {
-    let list = pod_spec.at(&["ephemeralContainers"]).unwrap_or(Value::Null);
-    list.items().flatten().any(|container| container.known_text(&["name"]) == Some(name))
 }

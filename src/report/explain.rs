@@ -32,7 +32,7 @@ pub fn find<'e>(evidence: &'e Evidence, name: &str) -> Vec<&'e Known> {
     let local = || evidence.workloads.iter().filter(|known| known.id.namespace == namespace);
     let exact: Vec<_> = local().filter(|known| is_kind(&known.id.kind) && known.id.name == name).collect();
     let is_near = |known: &&Known| {
-        let is_member = name.starts_with(&known.id.name) && name.len() == known.id.name.len() + 5;
+        let is_member = name.starts_with(known.id.name.as_str()) && name.len() == known.id.name.len() + 5;
         known.id.generated && is_kind(&known.id.kind) && (is_member || known.id.name.trim_end_matches('-') == name)
             || known.workload.slots.iter().flatten().any(|slot| is_kind(&slot.kind) && slot.name == name)
     };

@@ -7,6 +7,7 @@ pub mod draft;
 pub mod explain;
 mod fault;
 pub mod gate;
+mod headcount;
 pub mod page;
 mod policy_report;
 mod readiness;
@@ -20,6 +21,7 @@ mod untold;
 
 pub use caveats::Caveats;
 pub use diff::Diff;
+pub use headcount::Headcount;
 pub use policy_report::PolicyReports;
 pub use readiness::{Assessment, Verdict, assess};
 pub use selection::{Selection, require_known};

@@ -116,6 +116,15 @@ pub struct Blocker<'e> {
 }
 
 impl<'e> Blocker<'e> {
+    pub(super) fn of(known: &'e Known, lane: u32) -> Option<Self> {
+        let (states, blocks) = (known.workload.states(lane), known.workload.blocks_of(lane));
+        states.filter(|_| known.live || blocks.is_some()).find_map(|(_, slot, state)| match state {
+            State::Fail(fault) => Some(Blocker { known, slot, fault: Some(fault), message: &fault.message, blocks }),
+            State::Error(message) if !known.live => Some(Blocker { known, slot, fault: None, message, blocks }),
+            _ => None,
+        })
+    }
+
     pub fn id(&self) -> &'e WorkloadId {
         &self.known.id
     }
@@ -150,6 +159,17 @@ impl<'e> Blocker<'e> {
     }
 }
 
+/// `None` unless it is live and the lane has judged it; then, why the result is not known.
+pub(super) fn doubt(known: &Known, lane: u32) -> Option<Option<&str>> {
+    let mut versions = known.workload.states(lane).filter(|state| known.live && state.0 != Part::Action).peekable();
+    versions.peek()?;
+    Some(
+        versions.find_map(
+            |(.., state)| if let State::Unknown(why) | State::Error(why) = state { Some(&**why) } else { None },
+        ),
+    )
+}
+
 /// How many workloads are in doubt, and the first with its reason.
 type Doubts<'e> = (u64, Option<(&'e WorkloadId, &'e str)>);
 
@@ -166,15 +186,7 @@ struct Survey<'e> {
 
 impl<'e> Survey<'e> {
     fn add(&mut self, known: &'e Known, lane: u32) {
-        let (states, blocks) = (known.workload.states(lane), known.workload.blocks_of(lane));
-        let blocker =
-            states.clone().filter(|_| known.live || blocks.is_some()).find_map(|(_, slot, state)| match state {
-                State::Fail(fault) => {
-                    Some(Blocker { known, slot, fault: Some(fault), message: &fault.message, blocks })
-                }
-                State::Error(message) if !known.live => Some(Blocker { known, slot, fault: None, message, blocks }),
-                _ => None,
-            });
+        let (blocker, blocks) = (Blocker::of(known, lane), known.workload.blocks_of(lane));
         let days = blocks.and_then(|it| Some([it.hours.first()?, it.hours.last()?].map(|hour| i64::from(hour.0 / 24))));
         let changes = match (days, blocker.is_some()) {
             (None, is_blocker) => [is_blocker.then_some((i64::MIN, 1)), None],
@@ -182,14 +194,9 @@ impl<'e> Survey<'e> {
         };
         changes.into_iter().flatten().for_each(|(day, change)| *self.turnover.entry(day).or_default() += change);
         self.blockers.extend(blocker);
-        let mut versions = states.filter(|state| state.0 != Part::Action).peekable();
-        if known.live && versions.peek().is_some() {
-            let doubt =
-                versions.find_map(
-                    |(.., state)| if let State::Unknown(why) | State::Error(why) = state { Some(why) } else { None },
-                );
+        if let Some(doubt) = doubt(known, lane) {
             let entry = self.live.entry(&known.id.namespace).or_default();
-            *entry = (entry.0 + u64::from(doubt.is_some()), entry.1.or(doubt.map(|why| (&known.id, why.as_str()))));
+            *entry = (entry.0 + u64::from(doubt.is_some()), entry.1.or(doubt.map(|why| (&known.id, why))));
         }
         for day in blocks.iter().flat_map(|blocks| blocks.hours.chunk_by(|left, right| left.0 / 24 == right.0 / 24)) {
             *self.blocked_on.entry(i64::from(day[0].0 / 24)).or_default() += 1;
@@ -200,15 +207,9 @@ impl<'e> Survey<'e> {
 /// `max_silence` is in microseconds.
 pub fn assess(evidence: &Evidence, max_silence: i64) -> Assessment<'_> {
     let coverage = Coverage::of(evidence, max_silence);
-    let mut lanes = Vec::new();
     let mut surveys: Vec<Survey<'_>> = (0..evidence.lane_count()).map(|_| Survey::default()).collect();
     for known in &evidence.workloads {
-        let statuses = known.workload.slots.iter().flatten().flat_map(|slot| &slot.statuses).map(|status| status.rule);
-        lanes.clear();
-        lanes.extend(statuses.chain(known.workload.blocks.iter().map(|blocks| blocks.rule)));
-        lanes.sort();
-        lanes.dedup();
-        lanes.iter().for_each(|&lane| surveys[lane as usize].add(known, lane));
+        known.workload.rules().for_each(|lane| surveys[lane as usize].add(known, lane));
     }
     let rule = |rule| judge(evidence, &coverage, rule, &surveys[evidence.lane(rule) as usize]);
     Assessment { rules: evidence.manifest.rules.iter().map(rule).collect(), evidence, coverage }

@@ -53,8 +53,8 @@ impl Summary {
     fn add_finding(&mut self, Finding { request, workload, injected, .. }: &Finding, results: &[Brief]) {
         let Some(event) = &request.event else { return };
         self.matched += 1;
-        if !self.namespaces.contains(&workload.namespace) {
-            self.namespaces.insert(workload.namespace.clone());
+        if !self.namespaces.contains(workload.namespace.as_str()) {
+            self.namespaces.insert(workload.namespace.to_string());
         }
         let mut blocking = results.iter().filter(|result| result.would_block == Some(true)).peekable();
         if blocking.peek().is_none() {
@@ -115,13 +115,17 @@ impl Summary {
         let (mut all, mut live, mut namespaces) = (0, 0, BTreeMap::<&str, u64>::new());
         for (id, rejected) in &self.workloads {
             let Some(requests) = rejected.rows.get(&row) else { continue };
-            let exists = |name: &String| match end.get(&id.group, &id.kind, &id.namespace, name) {
+            let exists = |name: &str| match end.get(&id.group, &id.kind, &id.namespace, name) {
                 Lookup::Found(_) => true,
                 Lookup::Absent => false,
                 Lookup::Unknown(_) => !rejected.stored.is_empty(),
             };
             all += 1;
-            live += u64::from(if id.generated { rejected.stored.iter().any(exists) } else { exists(&id.name) });
+            live += u64::from(if id.generated {
+                rejected.stored.iter().any(|name| exists(name))
+            } else {
+                exists(&id.name)
+            });
             *namespaces.entry(if id.namespace.is_empty() { "(cluster)" } else { &id.namespace }).or_default() +=
                 requests;
         }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::audit::Time;
 use crate::ledger::{Detail, Ledger};
-use crate::report::{Assessment, assess};
+use crate::report::{Assessment, Headcount, assess};
 use crate::sink::RuleGauges;
 
 pub struct Standing {
@@ -32,12 +32,8 @@ impl Standing {
     }
 
     pub fn with_report<T>(&self, read: impl FnOnce(&[Assessment<'_>]) -> T) -> anyhow::Result<T> {
-        self.assessed(Detail::Full, read)
-    }
-
-    fn assessed<T>(&self, detail: Detail, read: impl FnOnce(&[Assessment<'_>]) -> T) -> anyhow::Result<T> {
         let _turn = self.reading.lock();
-        let evidence = self.ledger.evidence(self.window, detail)?;
+        let evidence = self.ledger.evidence(self.window, &mut Detail::Full)?;
         Ok(read(&evidence.iter().map(|cluster| assess(cluster, self.max_silence)).collect::<Vec<_>>()))
     }
 
@@ -45,7 +41,7 @@ impl Standing {
     pub fn gauges(&self) -> Arc<Vec<RuleGauges>> {
         let (mut held, commits, started) = (self.gauges.lock(), Some(self.ledger.commits()), Instant::now());
         if held.0 != commits && started >= held.1 {
-            match self.assessed(Detail::Figures, gauges) {
+            match self.read_gauges() {
                 Ok(gauges) => (held.0, held.2) = (commits, Arc::new(gauges)),
                 Err(error) => tracing::warn!("cannot read the ledger for the metrics: {error:#}"),
             }
@@ -53,21 +49,24 @@ impl Standing {
         }
         held.2.clone()
     }
-}
 
-fn gauges(clusters: &[Assessment<'_>]) -> Vec<RuleGauges> {
-    let rules = clusters.iter().flat_map(|cluster| &cluster.rules).map(|readiness| {
-        let by_namespace = readiness.blockers.chunk_by(|left, right| left.id().namespace == right.id().namespace);
-        RuleGauges {
-            set: readiness.rule.set,
-            policy: readiness.rule.policy.clone(),
-            rule: readiness.rule.rule.clone(),
-            standing: readiness.standing,
-            watched: Time(readiness.watched).seconds(),
-            verdicts: crate::report::Verdict::ALL.map(|verdict| (verdict.name(), verdict == readiness.verdict)),
-            blockers: by_namespace.map(|here| (here[0].id().namespace.clone(), here.len() as u64)).collect(),
-            gone: readiness.blockers.iter().filter(|blocker| !blocker.known.live).count() as u64,
+    fn read_gauges(&self) -> anyhow::Result<Vec<RuleGauges>> {
+        let (mut headcount, mut gauges) = (Headcount::default(), Vec::new());
+        for evidence in &self.ledger.evidence(self.window, &mut Detail::Sifted(&mut |known| headcount.add(known)))? {
+            for readiness in assess(evidence, self.max_silence).rules {
+                let heads = headcount.of(evidence.lane(readiness.rule));
+                gauges.push(RuleGauges {
+                    set: readiness.rule.set,
+                    policy: readiness.rule.policy.clone(),
+                    rule: readiness.rule.rule.clone(),
+                    standing: readiness.standing,
+                    watched: Time(readiness.watched).seconds(),
+                    verdicts: crate::report::Verdict::ALL.map(|verdict| (verdict.name(), verdict == readiness.verdict)),
+                    blockers: heads.map(|heads| heads.blockers.clone()).unwrap_or_default(),
+                    gone: heads.map_or(0, |heads| heads.gone),
+                });
+            }
         }
-    });
-    rules.collect()
+        Ok(gauges)
+    }
 }

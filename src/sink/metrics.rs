@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use metrics::{counter, describe_counter, describe_gauge, gauge};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use parking_lot::Mutex;
@@ -29,7 +30,7 @@ pub struct RuleGauges {
     /// Each verdict, and whether it is the rule's.
     pub verdicts: [(&'static str, bool); 4],
     /// By namespace.
-    pub blockers: Vec<(String, u64)>,
+    pub blockers: BTreeMap<CompactString, u64>,
     /// Blockers that have been deleted.
     pub gone: u64,
     /// For how long this version has judged the log without a break, in seconds.

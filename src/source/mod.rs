@@ -24,7 +24,14 @@ pub use policies::{PolicyFiles, PolicyPaths};
 #[cfg(feature = "snapshot")]
 pub use snapshot::snapshot;
 pub use sort::Sorted;
-pub use tail::{Start, Tail};
+pub use tail::{Start, Tail, folder_of};
+
+use crate::audit::Time;
+
+/// The clock, which the modules below this one never read.
+pub fn now() -> Time {
+    Time(jiff::Timestamp::now().as_microsecond())
+}
 
 /// What a source has left after a read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -64,3 +64,34 @@ fn a_broken_configmap_keeps_the_last_good_policies() {
     until("a reload on SIGHUP", || daemon.metric("policy_reloads_total", &["\"ok\""]) == Some(2.0));
     assert_eq!(daemon.metric("would_block_total", &[]), Some(1.0), "a reload keeps the counters");
 }
+
+#[test]
+fn the_gauges_say_what_the_report_says() {
+    let (world, mut story) = (World::new(), Story::new());
+    let named = |name: &str, image: &str| {
+        with_rule(with(pinned(), "/metadata/name", name), "/validate/pattern/spec/containers/0/image", image)
+    };
+    let doubtful = with_rule(named("doubtful", "*"), "/validate/pattern/metadata/managedFields", "*");
+    let doubtful = with_rule(doubtful, "/match/any/0/resources/namespaces", serde_json::json!(["zoo"]));
+    world.documents("policies/p.yaml", &[pinned(), named("content", "*"), doubtful]);
+    world
+        .documents("before.yaml", &[workload("Pod", "zoo", "quiet", GOOD)])
+        .write("c.toml", "report.window = \"1h\"\nreport.max_silence = \"3h\"");
+    story.create(pod("fine", GOOD));
+    story.wait_hours(2);
+    let pods =
+        [("shop", "a"), ("shop", "b"), ("lab", "c")].map(|(home, name)| story.create(workload("Pod", home, name, BAD)));
+    story.delete(&pods[1]);
+    world.write("audit.log", story.take());
+    let daemon = world.daemon(&format!("{FLAGS} --config c.toml --context before.yaml"));
+    until("the deleted blocker", || daemon.metric("deleted_blockers", &[]) == Some(1.0));
+    let blockers = ["shop", "lab", "zoo"].map(|home| daemon.metric("blockers", &[&format!("namespace=\"{home}\"")]));
+    assert_eq!((blockers, daemon.metric("standing_violations", &[])), ([Some(2.0), Some(1.0), None], Some(2.0)));
+    let report = &lines(&daemon.get("/api/report").1)[0];
+    let mut verdicts = columns(report["rules"].as_array().unwrap(), &["policy", "verdict"]);
+    verdicts.sort();
+    assert_eq!(verdicts, ["content ready", "doubtful insufficient-evidence", "pinned not-ready"]);
+    for verdict in &verdicts {
+        assert_eq!(daemon.metric("rule_verdict", &verdict.split(' ').collect::<Vec<_>>()), Some(1.0), "{verdict}");
+    }
+}

@@ -13,7 +13,7 @@ pub(super) fn open(opener: &mut Opener<'_>, record: &Record<'_>) -> bool {
     } else if body.get("kvlistValue").is_some() {
         // Each level of an object takes four here, which is past what the parser allows by default.
         let mut parser = serde_json::Deserializer::from_slice(record.get("body").unwrap_or_default());
-        let is_shallow = crate::audit::scan::depth(record.get("body").unwrap_or_default()) <= 1024;
+        let is_shallow = crate::doc::scan::depth(record.get("body").unwrap_or_default()) <= 1024;
         parser.disable_recursion_limit();
         match is_shallow.then(|| serde::Deserialize::deserialize(&mut parser).ok()).flatten() {
             Some(tree) => opener.inside(|inner| inner.value(plain(tree).to_string().as_bytes())),

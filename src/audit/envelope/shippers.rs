@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::Opener;
 use super::record::Record;
 use crate::audit::REDACTED_NOTE;
-use crate::audit::scan::container_end;
+use crate::doc::scan::container_end;
 use crate::doc::tree;
 
 const LINES: [&str; 7] = ["log", "message", "@message", "log_s", "textPayload", "body", "event"];

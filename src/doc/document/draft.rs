@@ -1,4 +1,5 @@
-//! A changed copy of an object, at the cost of copying its two arrays. What a change replaces stays in them, unread.
+//! A changed copy of an object, at the cost of copying its two arrays. What a change replaces stays in them, unread,
+//! so a change that an object can undergo again and again is made on a tree instead.
 
 use serde_json::Value as Json;
 
@@ -21,9 +22,8 @@ impl Draft {
     pub fn set(&mut self, path: &[&str], value: &Json) {
         let (mut at, mut place) = (0, Place::Object);
         for key in path {
-            (at, place) = (self.member(at, place, key), place.below(key));
+            (at, place) = (self.member(at, place, key), place.below(key.as_bytes()));
         }
-        self.0.slots[at].key_and_tag &= !15;
         self.0.copy_tree(value, at, place);
     }
 
@@ -52,7 +52,6 @@ impl Draft {
             self.0.set(added, Tag::Hole, hole.payload);
             self.0.slots.push(hole);
         }
-        self.0.slots[at].key_and_tag &= !15;
         let length = (members.len() as u32 + 1) | place.flag() | open.map_or(0, |_| OPEN);
         self.0.set(at, Tag::Map, [moved as u32, length]);
         added

@@ -90,7 +90,7 @@ fn rule_holds<'a>(rule: &ResourceRule, converts: bool, facts: &Facts<'a>) -> Res
     }
     let named = match &request.name {
         _ if rule.names.is_empty() => Ok(true),
-        Some(name) => Ok(rule.names.contains(name)),
+        Some(name) => Ok(rule.names.iter().any(|other| other == name)),
         None => {
             request.subject().text_at(&["metadata", "name"]).map(|name| rule.names.iter().any(|other| other == name))
         }

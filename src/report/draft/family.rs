@@ -50,7 +50,7 @@ impl<'w> Family<'w> {
         } else {
             literal(&id.name)
         };
-        family.add_children(&id.kind, &stem, &if id.generated { id.name.clone() } else { format!("{}-", id.name) });
+        family.add_children(&id.kind, &stem, &if id.generated { id.name.to_string() } else { format!("{}-", id.name) });
         requests.iter().filter(|request| is_plain(request.subject_name())).for_each(|request| family.add_seen(request));
         Some(family)
     }
@@ -118,9 +118,9 @@ impl<'w> Family<'w> {
             }
             json!({"resources": resources})
         };
-        let own_kind = if group.contains('.') { format!("{group}/*/{kind}") } else { kind.clone() };
+        let own_kind = if group.contains('.') { format!("{group}/*/{kind}") } else { kind.to_string() };
         let mut filters =
-            vec![filter(json!([own_kind]), json!([if *generated { starting_with(name) } else { name.clone() }]))];
+            vec![filter(json!([own_kind]), json!([if *generated { starting_with(name) } else { name.to_string() }]))];
         filters.extend((!self.kinds.is_empty()).then(|| filter(json!(self.kinds), json!(self.names))));
         for [kind, _, subresource, name] in self.actions.iter().filter(|action| !action[2].is_empty()) {
             filters.push(filter(json!([format!("{kind}/{subresource}")]), json!([name])));
@@ -133,7 +133,8 @@ impl<'w> Family<'w> {
         if *generated {
             conditions.push(condition(format!("{object}.metadata.generateName || ''"), "Equals", json!(name)));
         }
-        let guarded: BTreeSet<_> = self.kinds.iter().chain(generated.then_some(kind)).collect();
+        let guarded: BTreeSet<_> =
+            self.kinds.iter().map(String::as_str).chain(generated.then_some(kind.as_str())).collect();
         if !guarded.is_empty() && (!generated || !self.actions.is_empty()) {
             conditions.push(condition(format!("{object}.kind || ''"), "AnyNotIn", json!(guarded)));
         }

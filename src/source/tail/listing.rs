@@ -47,7 +47,7 @@ pub struct Listing {
 
 impl Listing {
     pub fn of(path: &Path) -> Result<Self> {
-        let (folder, log) = (folder(path), path.file_name().unwrap_or_default().to_string_lossy());
+        let (folder, log) = (folder_of(path), path.file_name().unwrap_or_default().to_string_lossy());
         let cannot_list = || format!("cannot list {}", folder.display());
         let mut pieces = Vec::new();
         for found in existing(fs::read_dir(folder)).with_context(cannot_list)?.into_iter().flatten() {
@@ -108,7 +108,7 @@ pub fn id_at(path: &Path) -> Option<FileId> {
     fs::metadata(path).ok().as_ref().map(id)
 }
 
-pub fn folder(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

@@ -1,25 +1,34 @@
 //! Finds where a JSON string or container ends, many bytes at a time. It does not validate what lies between.
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, i8x32, u8x32, u8x64};
 
+pub(super) const LANE: usize = 32;
 const BLOCK: usize = 64;
 const EVEN: u64 = 0x5555_5555_5555_5555;
 
+/// How many bytes stand before the first that is a quote, a backslash, a control character or not ASCII.
 #[inline(always)]
-fn equal(lane: u8x16, byte: u8) -> u8x16 {
-    lane.simd_eq(u8x16::splat(byte))
+pub(super) fn plain_prefix(lane: &[u8; LANE]) -> Option<usize> {
+    let found = dispatch!(Level::baseline(), simd => {
+        let lane: i8x32<_> = u8x32::load_array_ref(simd, lane).bitcast();
+        (lane.simd_eq(b'"'.cast_signed()) | lane.simd_eq(b'\\'.cast_signed()) | lane.simd_lt(0x20)).to_bitmask()
+    });
+    (found != 0).then(|| found.trailing_zeros() as usize)
 }
 
 /// The index of the first quote or backslash from `at` on.
 #[inline(always)]
 fn next_mark(text: &[u8], mut at: usize) -> Option<usize> {
     while let Some(lane) = text.get(at..)?.first_chunk() {
-        let lane = u8x16::from_array(*lane);
-        let found = (equal(lane, b'"') | equal(lane, b'\\')).to_bitmask();
+        let found = dispatch!(Level::baseline(), simd => {
+            let lane = u8x32::load_array_ref(simd, lane);
+            (lane.simd_eq(b'"') | lane.simd_eq(b'\\')).to_bitmask()
+        });
         if found != 0 {
             return Some(at + found.trailing_zeros() as usize);
         }
-        at += 16;
+        at += LANE;
     }
     Some(at + text[at..].iter().position(|byte| matches!(byte, b'"' | b'\\'))?)
 }
@@ -52,17 +61,9 @@ pub fn shallow_container_end(text: &[u8], at: usize, depth: usize, deepest: usiz
     if depth == 0 {
         return Some(at);
     }
-    let (blocks, rest) = text.get(at..)?.as_chunks::<BLOCK>();
-    let mut scan = Scan { depth, deepest, in_string: 0, escapes_next: 0 };
-    for (index, block) in blocks.iter().enumerate() {
-        if let Some(end) = scan.block(block) {
-            return (scan.depth == 0).then_some(at + index * BLOCK + end);
-        }
-    }
-    let mut last = [b' '; BLOCK];
-    last[..rest.len()].copy_from_slice(rest);
-    let end = text.len() - rest.len() + scan.block(&last)?;
-    (scan.depth == 0).then_some(end)
+    let (mut scan, rest) = (Scan { depth, deepest, in_string: 0, escapes_next: 0 }, text.get(at..)?);
+    let end = dispatch!(Level::new(), simd => scan.blocks(simd, rest))?;
+    (scan.depth == 0).then_some(at + end)
 }
 
 /// What one block leaves to the next. Each mask has a bit for each byte of a block.
@@ -78,20 +79,36 @@ struct Scan {
 impl Scan {
     /// The index after the bracket that leaves no container open, or too many.
     #[inline(always)]
-    fn block(&mut self, block: &[u8; BLOCK]) -> Option<usize> {
-        let lanes: [u8x16; 4] = std::array::from_fn(|index| u8x16::from_array(block.as_chunks().0[index]));
-        let mask = |lanes: [u8x16; 4], byte| {
-            (0..4).fold(0, |mask, index| mask | u64::from(equal(lanes[index], byte).to_bitmask()) << (16 * index))
-        };
-        let quotes = mask(lanes, b'"') & !self.escaped(mask(lanes, b'\\'));
+    fn blocks(&mut self, simd: impl Simd, text: &[u8]) -> Option<usize> {
+        let (blocks, rest) = text.as_chunks::<BLOCK>();
+        for (index, block) in blocks.iter().enumerate() {
+            if let Some(end) = self.block(simd, block) {
+                return Some(index * BLOCK + end);
+            }
+        }
+        let mut last = [b' '; BLOCK];
+        last[..rest.len()].copy_from_slice(rest);
+        Some(text.len() - rest.len() + self.block(simd, &last)?)
+    }
+
+    #[inline(always)]
+    fn block(&mut self, simd: impl Simd, block: &[u8; BLOCK]) -> Option<usize> {
+        let block = u8x64::load_array_ref(simd, block);
+        let quotes = block.simd_eq(b'"').to_bitmask() & !self.escaped(block.simd_eq(b'\\').to_bitmask());
         let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |parity, step| parity ^ parity << step) ^ self.in_string;
         self.in_string = (inside.cast_signed() >> 63).cast_unsigned();
         // A square bracket differs from its curly one in this bit alone.
-        let folded = lanes.map(|lane| lane | u8x16::splat(0x20));
-        let (opening, closing) = (mask(folded, b'{') & !inside, mask(folded, b'}') & !inside);
+        let folded = block | 0x20;
+        let (opening, closing) =
+            (folded.simd_eq(b'{').to_bitmask() & !inside, folded.simd_eq(b'}').to_bitmask() & !inside);
         let empty = opening & closing >> 1;
-        let opening = opening & !empty;
-        let mut brackets = opening | closing & !(empty << 1);
+        let (opening, closing) = (opening & !empty, closing & !(empty << 1));
+        let (most, closed) = (self.depth + opening.count_ones() as usize, closing.count_ones() as usize);
+        if closed < self.depth && most <= self.deepest {
+            self.depth = most - closed;
+            return None;
+        }
+        let mut brackets = opening | closing;
         while brackets != 0 {
             let at = brackets.trailing_zeros();
             self.depth = self.depth + 2 * (opening >> at & 1) as usize - 1;

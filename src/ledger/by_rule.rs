@@ -1,0 +1,50 @@
+//! A map from rules' numbers, which mostly come in order.
+
+use serde::{Deserialize, Serialize};
+
+/// Sorted. It is stored as a map is.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct ByRule<T>(Vec<(u32, T)>);
+
+impl<T: Default> ByRule<T> {
+    /// Room for this many in all.
+    pub fn reserve(&mut self, count: usize) {
+        self.0.reserve(count.saturating_sub(self.0.len()));
+    }
+
+    #[inline]
+    pub fn entry(&mut self, rule: u32) -> &mut T {
+        let is_last = self.0.last().is_none_or(|last| last.0 < rule);
+        match if is_last { Err(self.0.len()) } else { self.find(rule) } {
+            Ok(index) => &mut self.0[index].1,
+            Err(index) => &mut self.0.insert_mut(index, (rule, T::default())).1,
+        }
+    }
+
+    pub fn has(&self, rule: u32) -> bool {
+        self.find(rule).is_ok()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(u32, T)> {
+        self.0.iter()
+    }
+
+    fn find(&self, rule: u32) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&rule, |entry| entry.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn it_is_stored_as_a_map_whatever_the_order_of_its_entries() {
+        let mut counts = ByRule::<u64>::default();
+        [3, 300, 1, 3, 2].into_iter().for_each(|rule| *counts.entry(rule) += 1);
+        let wanted = BTreeMap::<u32, u64>::from([(1, 1), (2, 1), (3, 2), (300, 1)]);
+        assert_eq!(postcard::to_stdvec(&counts), postcard::to_stdvec(&wanted));
+    }
+}
