@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::audit::{Event, Verb};
 use crate::cluster::{Change, History, Kind, group_of};
-use crate::doc::Value;
+use crate::doc::{Doc, Value};
 
 #[derive(Default)]
 pub(super) struct Kinds {
@@ -69,6 +69,12 @@ impl Kinds {
 
 pub(super) fn is_definition(kind: &Kind) -> bool {
     kind.is("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
+/// The entry of a CustomResourceDefinition for one of its versions.
+pub(super) fn served<'a>(definition: &'a Doc, version: &str) -> Option<Value<'a>> {
+    let mut versions = definition.root().at(&["spec", "versions"]).ok()?.items().flatten();
+    versions.find(|served| served.known_text(&["name"]) == Some(version))
 }
 
 fn shown_by(event: &Event) -> Option<&str> {

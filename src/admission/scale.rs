@@ -3,9 +3,9 @@
 use serde_json::{Value as Json, json};
 
 use super::step::Step;
-use super::{Evidence, Gvk, Operation, Side, edit, patch};
+use super::{Evidence, Gvk, Operation, Side, edit, kinds, patch};
 use crate::audit::Verb;
-use crate::cluster::{Fidelity, Lookup, Stamp, State};
+use crate::cluster::{Fidelity, Stamp, State};
 use crate::doc::{Value, tree};
 
 const SCALE: Gvk<'static> = Gvk { group: "autoscaling", version: "v1", kind: "Scale" };
@@ -58,17 +58,8 @@ fn paths(step: &Step<'_>) -> Option<Paths> {
     if matches!(&*event.group, "" | "apps") {
         return Some(Paths { wanted: split(".spec.replicas"), observed: split(".status.replicas"), selector: None });
     }
-    let name = format!("{}.{}", event.resource, event.group);
-    let Lookup::Found(definition) =
-        step.history.latest().get("apiextensions.k8s.io", "CustomResourceDefinition", "", &name)
-    else {
-        return None;
-    };
-    let mut versions = definition.root().at(&["spec", "versions"]).ok()?.items().flatten();
-    let scale = versions
-        .find(|version| version.known_text(&["name"]) == Some(&event.version))?
-        .at(&["subresources", "scale"])
-        .ok()?;
+    let definition = step.history.latest().definition(&step.kind)?;
+    let scale = kinds::served(&definition, &event.version)?.at(&["subresources", "scale"]).ok()?;
     Some(Paths {
         wanted: split(scale.known_text(&["specReplicasPath"])?),
         observed: split(scale.known_text(&["statusReplicasPath"])?),

@@ -20,6 +20,16 @@ impl Kind {
         Kind { group: group.into(), name: name.into(), resource: plural(name), namespaced }
     }
 
+    /// Its group is none that the API server itself serves, in any release.
+    pub fn is_custom(&self) -> bool {
+        const OWN: &str = "admissionregistration apiextensions apiregistration authentication authorization \
+            certificates coordination discovery events flowcontrol.apiserver internal.apiserver networking node \
+            rbac.authorization resource scheduling storage storagemigration";
+        let is_own = |name| OWN.split(' ').any(|known| known == name);
+        self.group.contains('.') && !self.group.strip_suffix(".k8s.io").is_some_and(is_own)
+    }
+
+    /// Its group is among those whose kinds are known without a context.
     pub fn is_built_in(&self) -> bool {
         super::builtin::kinds().any(|other| other.group == self.group)
     }

@@ -120,6 +120,16 @@ impl View<'_> {
         self.cluster.read(group, kind, |shelf| shelf.list(self.number, namespace)).unwrap_or(Err(NO_SNAPSHOT))
     }
 
+    /// The CustomResourceDefinition of a kind, if history has it.
+    pub fn definition(self, kind: &Kind) -> Option<Arc<Doc>> {
+        let name = format!("{}.{}", kind.resource, kind.group);
+        if let Lookup::Found(doc) = self.get("apiextensions.k8s.io", "CustomResourceDefinition", "", &name) {
+            Some(doc)
+        } else {
+            None
+        }
+    }
+
     pub fn kind_of(self, group: &str, resource: &str) -> Option<Arc<Kind>> {
         self.cluster.catalog.by_resource(self.number, group, resource)
     }

@@ -6,13 +6,37 @@ use super::{Doc, Value, tree};
 
 pub const REDACTED: &str = "[redacted]";
 
-/// Paths to secret values, by group and kind; `*` is every member of a map.
-const SECRETS: [(&str, &str, &[&[&str]]); 5] = [
-    ("", "Secret", &[&["data", "*"], &["stringData", "*"]]),
-    ("authentication.k8s.io", "TokenRequest", &[&["status", "token"]]),
-    ("authentication.k8s.io", "TokenReview", &[&["spec", "token"]]),
-    ("route.openshift.io", "Route", &[&["spec", "tls", "key"]]),
-    ("oauth.openshift.io", "OAuthClient", &[&["secret"], &["additionalSecrets"]]),
+struct Holder {
+    /// The group and `resource[/subresource]` whose bodies are of this kind.
+    resource: (&'static str, &'static str),
+    kind: (&'static str, &'static str),
+    /// To its secret values; `*` is every member of a map.
+    paths: &'static [&'static [&'static str]],
+}
+
+const AUTHENTICATION: &str = "authentication.k8s.io";
+const HOLDERS: [Holder; 5] = [
+    Holder { resource: ("", "secrets"), kind: ("", "Secret"), paths: &[&["data", "*"], &["stringData", "*"]] },
+    Holder {
+        resource: ("", "serviceaccounts/token"),
+        kind: (AUTHENTICATION, "TokenRequest"),
+        paths: &[&["status", "token"]],
+    },
+    Holder {
+        resource: (AUTHENTICATION, "tokenreviews"),
+        kind: (AUTHENTICATION, "TokenReview"),
+        paths: &[&["spec", "token"]],
+    },
+    Holder {
+        resource: ("route.openshift.io", "routes"),
+        kind: ("route.openshift.io", "Route"),
+        paths: &[&["spec", "tls", "key"]],
+    },
+    Holder {
+        resource: ("oauth.openshift.io", "oauthclients"),
+        kind: ("oauth.openshift.io", "OAuthClient"),
+        paths: &[&["secret"], &["additionalSecrets"]],
+    },
 ];
 
 /// Annotations in which tools keep a copy of the whole object, or of a token.
@@ -25,7 +49,16 @@ const COPIES: [&str; 5] = [
 ];
 
 fn paths(group: &str, kind: &str) -> Option<&'static [&'static [&'static str]]> {
-    SECRETS.iter().find(|entry| entry.1 == kind && entry.0 == group).map(|entry| entry.2)
+    HOLDERS.iter().find(|holder| holder.kind.1 == kind && holder.kind.0 == group).map(|holder| holder.paths)
+}
+
+/// The group and kind of the bodies of a `resource[/subresource]`, where they hold secret values.
+pub fn sensitive_kind(group: &str, resource: &str) -> Option<(&'static str, &'static str)> {
+    let parent = resource.split('/').next().unwrap_or_default();
+    HOLDERS
+        .iter()
+        .find(|holder| [(group, resource), (group, parent)].contains(&holder.resource))
+        .map(|holder| holder.kind)
 }
 
 pub fn is_sensitive(group: &str, kind: &str) -> bool {

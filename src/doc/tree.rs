@@ -36,6 +36,11 @@ pub fn members(tree: &Json) -> impl Iterator<Item = (&String, &Json)> {
     tree.as_object().into_iter().flatten().filter(|(key, _)| *key != OPEN)
 }
 
+/// The elements of a list; none for anything else.
+pub fn items(tree: &Json) -> &[Json] {
+    tree.as_array().map_or(&[], Vec::as_slice)
+}
+
 pub fn from_value(value: Value<'_>) -> Json {
     let child = |value: Result<Value<'_>, Stop<'_>>| value.map_or_else(|stop| hole(&stop.to_string()), from_value);
     if let Some(list) = value.as_list() {

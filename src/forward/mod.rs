@@ -11,6 +11,7 @@ use serde_json::{Value as Json, json};
 
 use crate::audit::{Interest, Time, Verb, triage};
 use crate::cluster::SHARED;
+use crate::doc::redact;
 
 pub enum Route<'l> {
     /// It gives no request.
@@ -61,9 +62,9 @@ pub fn route(line: &[u8]) -> Route<'_> {
         ("", "namespaces") => Some(name),
         _ => Some(namespace),
     };
-    let text = match (secrets::kind_of(&group, &resource, &subresource), line) {
-        (None, line) => Cow::Borrowed(line),
-        (Some(kind), _) => match whole() {
+    let text = match redact::sensitive_kind(&group, &format!("{resource}/{subresource}")) {
+        None => Cow::Borrowed(line),
+        Some(kind) => match whole() {
             Some(event) => Cow::Owned(secrets::redacted(event, kind).to_string().into_bytes()),
             None => return Route::Unreadable,
         },

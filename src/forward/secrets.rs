@@ -8,18 +8,6 @@ use crate::doc::{redact, tree};
 
 const REASON: &str = "`forward` took this secret value out of the event";
 
-/// The group and kind of the bodies, where they hold secret values.
-pub fn kind_of(group: &str, resource: &str, subresource: &str) -> Option<(&'static str, &'static str)> {
-    Some(match (group, resource, subresource) {
-        ("", "secrets", _) => ("", "Secret"),
-        ("", "serviceaccounts", "token") => ("authentication.k8s.io", "TokenRequest"),
-        ("authentication.k8s.io", "tokenreviews", _) => ("authentication.k8s.io", "TokenReview"),
-        ("route.openshift.io", "routes", _) => ("route.openshift.io", "Route"),
-        ("oauth.openshift.io", "oauthclients", _) => ("oauth.openshift.io", "OAuthClient"),
-        _ => return None,
-    })
-}
-
 pub fn redacted(mut event: Json, (group, kind): (&str, &str)) -> Json {
     let values = sent_values(&event["requestObject"]);
     let is_patch = event["verb"] == "patch";

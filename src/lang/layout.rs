@@ -4,8 +4,12 @@ use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime};
 
 use super::duration::{SECOND, digits};
+use crate::doc::Stop;
 
 pub const RFC3339: &str = "2006-01-02T15:04:05Z07:00";
+/// Go's zero time, in nanoseconds since 1970.
+pub const YEAR_ONE: i128 = -62_135_596_800 * SECOND as i128;
+pub const OUT_OF_RANGE: Stop<'static> = Stop::Unknown("a time is outside the years 0 to 9999");
 
 const MONTHS: [&str; 12] = [
     "January",
@@ -231,6 +235,18 @@ impl Moment {
         let seconds = i64::try_from(self.nanos.div_euclid(SECOND.into()) + i128::from(self.offset)).ok()?;
         let whole = EPOCH.checked_add(SignedDuration::from_secs(seconds)).ok().filter(|at| at.year() >= 0)?;
         whole.with().subsec_nanosecond(self.nanos.rem_euclid(SECOND.into()) as i32).build().ok()
+    }
+
+    /// As `Time.Truncate`, which counts units from the zero time.
+    pub fn truncated(self, unit_nanos: i128) -> Self {
+        Self { nanos: self.nanos - (self.nanos - YEAR_ONE).rem_euclid(unit_nanos.max(1)), ..self }
+    }
+
+    /// The schedule that Kyverno writes for it.
+    pub fn cron(self) -> Option<String> {
+        let at = self.civil()?;
+        let weekday = at.weekday().to_sunday_zero_offset();
+        Some(format!("{} {} {} {} {weekday}", at.minute(), at.hour(), at.day(), at.month()))
     }
 
     /// As `Time.Format`, in a zone that has no name unless it is UTC.

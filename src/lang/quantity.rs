@@ -118,7 +118,7 @@ impl Scaled {
     }
 
     /// The digits for an exponent that is no greater than its own.
-    fn digits_at(self, exponent: i32) -> Option<i128> {
+    pub fn digits_at(self, exponent: i32) -> Option<i128> {
         self.digits.checked_mul(10i128.checked_pow(self.exponent.checked_sub(exponent)?.try_into().ok()?)?)
     }
 

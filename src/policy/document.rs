@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 use super::Diagnostic;
+use crate::cluster::group_of;
 use crate::lang::yaml::yaml;
 
 pub struct TextFile {
@@ -110,7 +111,7 @@ impl Document {
     }
 
     pub fn group(&self) -> &str {
-        self.json["apiVersion"].as_str().and_then(|version| version.split_once('/')).map_or("", |parts| parts.0)
+        group_of(self.json["apiVersion"].as_str().unwrap_or_default())
     }
 
     /// Kustomize's own file, which lies among manifests and is none.

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::text::{counted, number, table};
+use crate::doc::redact;
 use crate::record::{Coverage, Untold};
 
 const SHOWN: usize = 12;
 
 /// Their bodies hold secrets, so more logging is advised only where a rule needs it.
-fn is_secret(resource: &str) -> bool {
-    matches!(resource, "secrets" | "serviceaccounts/token" | "tokenreviews")
+fn is_secret(group: &str, resource: &str) -> bool {
+    redact::sensitive_kind(group, resource).is_some()
 }
 
 /// Empty if the log told everything.
@@ -32,7 +33,7 @@ pub fn render(coverage: &Coverage) -> String {
     }
     let mut groups = BTreeMap::<&str, Vec<&str>>::new();
     for ((group, resource), untold) in &kinds {
-        if untold.at_metadata + untold.at_request > 0 && (untold.unknown > 0 || !is_secret(resource)) {
+        if untold.at_metadata + untold.at_request > 0 && (untold.unknown > 0 || !is_secret(group, resource)) {
             groups.entry(group).or_default().push(resource);
         }
     }
@@ -45,7 +46,7 @@ fn mend(groups: BTreeMap<&str, Vec<&str>>) -> String {
     }
     let mut out =
         String::from("\nThey need level RequestResponse. Put this rule first in the API server's audit policy:\n");
-    if groups.values().flatten().any(|resource| is_secret(resource)) {
+    if groups.iter().any(|(group, resources)| resources.iter().any(|resource| is_secret(group, resource))) {
         out += "  # This writes secret values to the audit log: guard the log as you guard them.\n";
     }
     out += "  - level: RequestResponse\n    verbs: [create, update, patch, delete, deletecollection]\n    resources:\n";
@@ -58,4 +59,24 @@ fn mend(groups: BTreeMap<&str, Vec<&str>>) -> String {
         );
     }
     out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bodies_that_hold_secrets_are_asked_for_only_by_need_and_with_a_warning() {
+        let advice = |group: &str, resource: &str, unknown| {
+            let untold = Untold { at_metadata: 1, unknown, ..Untold::default() };
+            let text = render(&Coverage { resources: [((group.into(), resource.into()), untold)].into(), filtered: 0 });
+            ["level: RequestResponse", "secret values"].map(|words| text.contains(words))
+        };
+        for (group, resource) in
+            [("", "secrets"), ("", "serviceaccounts/token"), ("route.openshift.io", "routes/status")]
+        {
+            assert_eq!([advice(group, resource, 0), advice(group, resource, 1)], [[false; 2], [true; 2]], "{resource}");
+        }
+        assert_eq!([advice("", "serviceaccounts", 0), advice("example.com", "secrets", 0)], [[true, false]; 2]);
+    }
 }

@@ -2,10 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
-use super::merge::items;
 use super::schema::{self, CUSTOM, Field};
 use super::{defaults, scalar};
-use crate::doc::tree;
+use crate::doc::tree::{self, items};
 
 pub(super) struct Decoder<'a> {
     pub reason: &'a str,

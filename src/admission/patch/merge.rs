@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::schema::{self, Field, UNKNOWN};
-use crate::doc::tree;
+use crate::doc::tree::{self, items};
 
 /// Merging by key takes quadratic time, so longer lists become holes.
 const MAX_KEYED: usize = 1000;
@@ -30,10 +30,6 @@ fn is_directive(key: &str) -> bool {
 pub(super) fn has_directive(patch: &Json) -> bool {
     tree::members(patch).any(|(key, value)| is_directive(key) || has_directive(value))
         || items(patch).iter().any(has_directive)
-}
-
-pub(super) fn items(list: &Json) -> &[Json] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 impl Merger<'_> {

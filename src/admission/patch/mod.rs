@@ -17,9 +17,9 @@ use serde_json::{Value as Json, json};
 use super::query;
 use crate::audit::Event;
 use crate::cluster::Kind;
-use crate::doc::tree;
+use crate::doc::tree::{self, items};
 use decode::Decoder;
-use merge::{Merger, Reading, items};
+use merge::{Merger, Reading};
 pub use operations::json;
 
 const UNTOLD_TYPE: &str =
@@ -68,7 +68,7 @@ impl Patch<'_> {
         if query::first(self.uri, "force").is_some() {
             return self.server_side(stored, patch);
         }
-        let strategic = schema::is_built_in(&self.kind.group);
+        let strategic = !self.kind.is_custom();
         if strategic && merge::has_directive(patch) {
             return read(Reading::Strategic);
         }
@@ -123,7 +123,7 @@ impl Patch<'_> {
         let decoder = Decoder { reason: self.reason, strict };
         match schema::root(self.kind, self.subresource) {
             Some(root) => decoder.value(root, stored, new),
-            None if schema::is_built_in(&self.kind.group) => decoder.foreign(schema::UNKNOWN, stored, new),
+            None if !self.kind.is_custom() => decoder.foreign(schema::UNKNOWN, stored, new),
             None => decoder.foreign(schema::CUSTOM, stored, new),
         }
     }

@@ -14,10 +14,6 @@ pub(super) const ANY_KIND: &str = "Object";
 /// The type of whatever a CustomResourceDefinition describes.
 pub(super) const CUSTOM: &str = "Custom";
 
-const BUILT_IN: &str = "admissionregistration apiextensions apiregistration authentication authorization certificates \
-    coordination discovery events flowcontrol.apiserver internal.apiserver networking node rbac.authorization resource \
-    scheduling storage storagemigration";
-
 pub(super) struct Field {
     pub name: &'static str,
     /// Of the elements, for a list. Empty for plain values.
@@ -54,11 +50,6 @@ fn parse(word: &'static str) -> Field {
         keeps_zero: name.ends_with('*'),
         default: default.map(|text| serde_json::from_str(text).unwrap_or_else(|_| text.into())),
     }
-}
-
-pub(super) fn is_built_in(group: &str) -> bool {
-    let listed = |name| BUILT_IN.split(' ').any(|known| known == name);
-    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(listed)
 }
 
 /// The type of the object that a request patches, if it is described.

@@ -2,8 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
+use crate::admission::kinds;
 use crate::admission::step::Step;
-use crate::cluster::Lookup;
+
 use crate::doc::{Value, tree};
 
 pub const NO_DEFINITION: &str = "the kind's CustomResourceDefinition is not known; pass it with --context";
@@ -38,26 +39,7 @@ pub struct Strategy {
 impl Strategy {
     /// `None` for a kind whose treatment is not known.
     pub fn of(step: &Step<'_>) -> Option<Strategy> {
-        const BUILT_IN: [&str; 15] = [
-            "admissionregistration",
-            "apiextensions",
-            "apiregistration",
-            "authentication",
-            "authorization",
-            "certificates",
-            "coordination",
-            "discovery",
-            "events",
-            "networking",
-            "node",
-            "rbac.authorization",
-            "resource",
-            "scheduling",
-            "storage",
-        ];
-        let group = step.kind.group.as_str();
-        let own = |short: &str| BUILT_IN.contains(&short) || short.ends_with(".apiserver");
-        match group.contains('.') && !group.strip_suffix(".k8s.io").is_some_and(own) {
+        match step.kind.is_custom() {
             _ if step.kind.name.is_empty() => None,
             true => Some(Strategy::custom(step)),
             false => Strategy::built_in(step),
@@ -117,22 +99,16 @@ impl Strategy {
 
     /// The logged body of a custom resource is already pruned and defaulted.
     fn custom(step: &Step<'_>) -> Strategy {
-        let name = format!("{}.{}", step.kind.resource, step.kind.group);
-        let (status, defaulted) =
-            match step.history.latest().get("apiextensions.k8s.io", "CustomResourceDefinition", "", &name) {
-                Lookup::Found(definition) => status_in(definition.root(), &step.event.version),
-                _ => None,
-            }
-            .unwrap_or((Status::Unknown, Some(NO_DEFINITION)));
+        let definition = step.history.latest().definition(&step.kind);
+        let treatment = definition.and_then(|definition| status_in(kinds::served(&definition, &step.event.version)?));
+        let (status, defaulted) = treatment.unwrap_or((Status::Unknown, Some(NO_DEFINITION)));
         Strategy { custom: true, status, generation: Generation::Content, status_on_read: defaulted.map(tree::hole) }
     }
 }
 
-/// How a definition treats the status, and why that of a stored object is not known, if so.
-fn status_in(definition: Value<'_>, version: &str) -> Option<(Status, Option<&'static str>)> {
+/// How a version of a definition treats the status, and why that of a stored object is not known, if so.
+fn status_in(served: Value<'_>) -> Option<(Status, Option<&'static str>)> {
     const DEFAULTED: &str = "the status has a default, which the log does not show; that needs RequestResponse";
-    let mut versions = definition.at(&["spec", "versions"]).ok()?.items().flatten();
-    let served = versions.find(|served| served.known_text(&["name"]) == Some(version))?;
     if served.at(&["subresources", "status"]).ok()?.is_null() {
         return Some((Status::Plain, None));
     }

@@ -1,7 +1,6 @@
 //! Whether match constraints cover a request, in three values.
 
 use crate::admission::Operation;
-use crate::cluster::Lookup;
 use crate::doc::{Res, Stop, Value, all, any};
 use crate::engine::Facts;
 use crate::engine::plan::Target;
@@ -105,9 +104,8 @@ fn rule_holds<'a>(rule: &ResourceRule, converts: bool, facts: &Facts<'a>) -> Res
 /// Might the API server serve this resource in one of these versions too?
 fn serves_one_of(versions: &[String], facts: &Facts<'_>) -> bool {
     let kind = &facts.request.kind;
-    let name = format!("{}.{}", kind.resource, kind.group);
-    match facts.view.get("apiextensions.k8s.io", "CustomResourceDefinition", "", &name) {
-        Lookup::Found(definition) => definition.root().at(&["spec", "versions"]).map_or(true, |served| {
+    match facts.view.definition(kind) {
+        Some(definition) => definition.root().at(&["spec", "versions"]).map_or(true, |served| {
             let mut served =
                 served.items().flatten().filter(|version| !matches!(version.at(&["served"]), Ok(Value::Bool(false))));
             served.any(|version| version.known_text(&["name"]).is_none_or(|name| lists(versions, name)))

@@ -6,9 +6,8 @@ use crate::doc::json::{write_joined, write_optional, write_str};
 use crate::doc::{Res, Stop, Value};
 use crate::lang::glob::matches_any;
 use crate::lang::image::{self, CONTAINER_LISTS, Image};
+use crate::policy::cel::NEEDS_REGISTRY;
 use crate::policy::kyverno::{Demand, Verification};
-
-const NEEDS_REGISTRY: &str = "verifying an image's signatures needs its registry, which a log does not hold";
 
 pub(super) fn check<'a>(run: &Run<'a>, verification: &'a Verification) -> Option<Ruling<'a>> {
     let facts = run.scope.facts;

@@ -3,8 +3,11 @@
 use super::Activation;
 use crate::doc::{Res, Value};
 
-/// The arguments start with the receiver, if there is one. `None` means that their types are not this overload's.
-pub type Call = for<'a> fn(&[Value<'a>], &dyn Activation<'a>) -> Res<'a, Option<Value<'a>>>;
+/// `None` means that the arguments' types are not this overload's.
+pub type Answer<'a> = Res<'a, Option<Value<'a>>>;
+
+/// The arguments start with the receiver, if there is one.
+pub type Call = for<'a> fn(&[Value<'a>], &dyn Activation<'a>) -> Answer<'a>;
 
 /// One overload, or several of one shape. Those with the same name and shape are tried in turn.
 pub struct Function {

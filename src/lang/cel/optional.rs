@@ -5,10 +5,10 @@ use super::function::{Function, function, method};
 use super::node::{Node, Scope};
 use super::operators::NO_OVERLOAD;
 use crate::doc::{Arena, Res, Special, Stop, Value};
+use crate::lang::layout::YEAR_ONE;
 
 const NONE: Value<'static> = Value::Special(&Special::Optional(None));
 /// Go's zero time, the first instant of the year 1.
-const ZERO_TIME: i128 = super::time::EARLIEST;
 
 /// A value, or the content of an optional.
 #[derive(Clone, Copy)]
@@ -95,7 +95,7 @@ fn is_zero(value: Value<'_>) -> Res<'_, bool> {
     }
     Ok(match value {
         Value::Null | Value::Bool(false) | Value::Int(0) | Value::UInt(0) | Value::Float(0.0) | Value::Str("") => true,
-        Value::Special(Special::Bytes([]) | Special::Duration(0) | Special::Timestamp(ZERO_TIME, _)) => true,
+        Value::Special(Special::Bytes([]) | Special::Duration(0) | Special::Timestamp(YEAR_ONE, _)) => true,
         _ => value.as_list().is_some_and(|list| list.is_empty()),
     })
 }

@@ -2,13 +2,11 @@
 
 use super::Activation;
 use super::arithmetic::{OVERFLOW, UNSIGNED_OVERFLOW};
-use super::function::{Function, function, method};
+use super::function::{Answer, Function, function, method};
 use super::operators::{scan, type_name};
 use super::time;
-use crate::doc::{Res, Special, Stop, Value};
+use crate::doc::{Special, Stop, Value};
 use crate::lang::{go, regex};
-
-type Outcome<'a> = Res<'a, Option<Value<'a>>>;
 
 /// 2 to the power of 63.
 const INT_BOUND: f64 = -(i64::MIN as f64);
@@ -31,7 +29,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("bytes", 1..=1, to_bytes),
 ];
 
-fn size<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Outcome<'a> {
+fn size<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Answer<'a> {
     scan(values[0], on.arena())?;
     let size = match values[0] {
         Value::Str(text) => Some(text.chars().count()),
@@ -50,13 +48,13 @@ fn search<'a>(
     read: Value<'a>,
     on: &dyn Activation<'a>,
     test: fn(&str, &str) -> bool,
-) -> Outcome<'a> {
+) -> Answer<'a> {
     let [Value::Str(text), Value::Str(part)] = values else { return Ok(None) };
     scan(read, on.arena())?;
     Ok(Some(Value::Bool(test(text, part))))
 }
 
-fn matches<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Outcome<'a> {
+fn matches<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Answer<'a> {
     let [Value::Str(text), Value::Str(pattern)] = values else { return Ok(None) };
     on.arena().step(pattern.len() + text.len() / 16)?;
     match regex::cached(pattern) {
@@ -66,7 +64,7 @@ fn matches<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Outcome<'a> {
     }
 }
 
-fn to_bool<'a>(values: &[Value<'a>], _: &dyn Activation<'a>) -> Outcome<'a> {
+fn to_bool<'a>(values: &[Value<'a>], _: &dyn Activation<'a>) -> Answer<'a> {
     Ok(Some(Value::Bool(match values[0] {
         Value::Bool(truth) => truth,
         Value::Str("1" | "t" | "T" | "true" | "True" | "TRUE") => true,
@@ -76,7 +74,7 @@ fn to_bool<'a>(values: &[Value<'a>], _: &dyn Activation<'a>) -> Outcome<'a> {
     })))
 }
 
-fn to_int<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Outcome<'a> {
+fn to_int<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Answer<'a> {
     scan(values[0], on.arena())?;
     Ok(Some(Value::Int(match values[0] {
         Value::Int(number) => number,
@@ -90,7 +88,7 @@ fn to_int<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Outcome<'a> {
     })))
 }
 
-fn to_uint<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Outcome<'a> {
+fn to_uint<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Answer<'a> {
     scan(values[0], on.arena())?;
     Ok(Some(Value::UInt(match values[0] {
         Value::UInt(number) => number,
@@ -105,7 +103,7 @@ fn to_uint<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Outcome<'a> {
     })))
 }
 
-fn to_double<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Outcome<'a> {
+fn to_double<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Answer<'a> {
     scan(values[0], on.arena())?;
     Ok(Some(Value::Float(match values[0] {
         Value::Float(number) => number,
@@ -118,7 +116,7 @@ fn to_double<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Outcome<'a> {
     })))
 }
 
-fn to_string<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Outcome<'a> {
+fn to_string<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Answer<'a> {
     let arena = on.arena();
     Ok(Some(Value::Str(match values[0] {
         Value::Str(text) => text,
@@ -136,7 +134,7 @@ fn to_string<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Outcome<'a> {
     })))
 }
 
-fn to_bytes<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Outcome<'a> {
+fn to_bytes<'a>(values: &[Value<'a>], on: &dyn Activation<'a>) -> Answer<'a> {
     Ok(match values[0] {
         Value::Str(text) => Some(on.arena().special(Special::Bytes(text.as_bytes()))),
         Value::Special(Special::Bytes(_)) => Some(values[0]),

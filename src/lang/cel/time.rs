@@ -4,17 +4,14 @@ use jiff::SignedDuration;
 use jiff::civil::{DateTime, date};
 
 use super::Activation;
-use super::function::{Function, function, method};
+use super::function::{Answer, Function, function, method};
 use super::operators::scan;
 use crate::doc::{Arena, Res, Special, Stop, Value};
 use crate::lang::duration::{self, SECOND};
 use crate::lang::layout;
 
-type Outcome<'a> = Res<'a, Option<Value<'a>>>;
-
 const NANOS: i128 = SECOND as i128;
-/// The years 1 to 9999.
-pub(super) const EARLIEST: i128 = -62_135_596_800 * NANOS;
+/// The year 10000.
 const END: i128 = 253_402_300_800 * NANOS;
 const OUT_OF_RANGE: Stop<'static> = Stop::Unknown("a date past the year 9999 is not supported");
 
@@ -51,7 +48,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 pub(super) fn timestamp(nanos: i128, zone: i32) -> Res<'static, Special<'static>> {
-    if (EARLIEST..END).contains(&nanos) {
+    if (layout::YEAR_ONE..END).contains(&nanos) {
         Ok(Special::Timestamp(nanos, zone))
     } else {
         Err(Stop::Error("timestamp overflow"))
@@ -65,7 +62,7 @@ pub(super) fn parse_duration(text: &str) -> Res<'static, Special<'static>> {
 
 pub(super) fn parse_timestamp(text: &str) -> Res<'static, Special<'static>> {
     let refusal = Stop::Error("type conversion error from 'string' to 'google.protobuf.Timestamp'");
-    let moment = layout::parse("2006-01-02T15:04:05Z07:00", text).ok_or(refusal)?;
+    let moment = layout::parse(layout::RFC3339, text).ok_or(refusal)?;
     timestamp(moment.nanos, moment.offset)
 }
 
@@ -109,7 +106,7 @@ fn offset<'a>(zone: &str, nanos: i128, arena: &'a Arena) -> Res<'a, i64> {
     Ok(rules.to_offset(jiff::Timestamp::from_second(seconds(nanos)).map_err(|_| OUT_OF_RANGE)?).seconds().into())
 }
 
-fn part<'a>(values: &[Value<'a>], on: &dyn Activation<'a>, read: fn(DateTime) -> i16) -> Outcome<'a> {
+fn part<'a>(values: &[Value<'a>], on: &dyn Activation<'a>, read: fn(DateTime) -> i16) -> Answer<'a> {
     let at = match values {
         [Value::Special(Special::Timestamp(nanos, _))] => civil(*nanos, 0)?,
         [Value::Special(Special::Timestamp(nanos, _)), Value::Str(zone)] => {
@@ -120,6 +117,6 @@ fn part<'a>(values: &[Value<'a>], on: &dyn Activation<'a>, read: fn(DateTime) ->
     Ok(Some(Value::Int(read(at).into())))
 }
 
-fn whole(value: Value<'_>, unit: i64) -> Outcome<'_> {
+fn whole(value: Value<'_>, unit: i64) -> Answer<'_> {
     Ok(if let Value::Special(Special::Duration(nanos)) = value { Some(Value::Int(nanos / unit)) } else { None })
 }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use crate::doc::{Arena, Res, Value};
 use crate::lang::quantity::Quantity;
-use crate::lang::{duration, semver};
+use crate::lang::{duration, go, semver};
 
 /// `None` if the two are neither equal nor unequal.
 pub fn equal<'a>(key: Value<'a>, value: Value<'a>, arena: &'a Arena) -> Res<'a, Option<bool>> {
@@ -16,7 +16,7 @@ pub fn equal<'a>(key: Value<'a>, value: Value<'a>, arena: &'a Arena) -> Res<'a, 
             Some(_) => Quantity::compare(key, value).map(Ordering::is_eq),
             None => Some(super::matches(value, key, arena)?),
         },
-        (Value::Int(_) | Value::Float(_), Value::Str(value)) => Some(float(value) == key.as_number()),
+        (Value::Int(_) | Value::Float(_), Value::Str(value)) => Some(go::parse_float(value) == key.as_number()),
         _ => {
             // Maps whose keys stand in different orders take a search for each key.
             let width = |value: Value<'_>| value.as_map().map_or(0, |map| map.entries().len());
@@ -29,9 +29,9 @@ pub fn equal<'a>(key: Value<'a>, value: Value<'a>, arena: &'a Arena) -> Res<'a, 
 /// Tries durations, quantities, numbers, then semantic versions.
 pub fn order(key: Value<'_>, value: Value<'_>) -> Option<Ordering> {
     let texts = key.as_str().zip(value.as_str());
-    let number = |value: Value<'_>| value.as_number().or_else(|| float(value.as_str()?));
+    let number = |value: Value<'_>| value.as_number().or_else(|| go::parse_float(value.as_str()?));
     as_durations(key, value)
-        .or_else(|| texts.and_then(|(key, value)| as_quantities(key, value)))
+        .or_else(|| texts.and_then(|(key, value)| Quantity::compare(key, value)))
         .or_else(|| as_durations(Value::Float(number(key)?), value))
         .or_else(|| number(key)?.partial_cmp(&number(value)?))
         .or_else(|| texts.and_then(|(key, value)| Some(semver::parse(key)?.cmp(&semver::parse(value)?))))
@@ -40,10 +40,6 @@ pub fn order(key: Value<'_>, value: Value<'_>) -> Option<Ordering> {
 /// For the `Duration` operators, where both sides may be numbers.
 pub fn duration_order(key: Value<'_>, value: Value<'_>) -> Option<Ordering> {
     Some(nanoseconds(key)?.cmp(&nanoseconds(value)?))
-}
-
-pub fn as_quantities(key: &str, value: &str) -> Option<Ordering> {
-    Quantity::compare(key, value)
 }
 
 /// One side at least has to be a duration in text, which `0` is not.
@@ -64,11 +60,6 @@ fn nanoseconds(value: Value<'_>) -> Option<i64> {
     }
 }
 
-/// Go refuses digits that overflow, but takes `inf`.
-fn float(text: &str) -> Option<f64> {
-    text.parse().ok().filter(|number: &f64| number.is_finite() || !text.bytes().any(|byte| byte.is_ascii_digit()))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -76,5 +67,12 @@ mod tests {
     #[test]
     fn a_number_in_text_counts_as_seconds_against_a_duration() {
         assert_eq!(order(Value::Str("5"), Value::Str("1h")), Some(Ordering::Less));
+    }
+
+    #[test]
+    fn a_number_in_text_is_read_as_go_reads_it() {
+        assert_eq!(order(Value::Str("1_000"), Value::Int(999)), Some(Ordering::Greater));
+        assert_eq!(order(Value::Str("0x1p4"), Value::Int(16)), Some(Ordering::Equal));
+        assert_eq!(order(Value::Str("1e999"), Value::Int(1)), None);
     }
 }

@@ -5,8 +5,9 @@ use std::cmp::Ordering;
 use serde::de::IgnoredAny;
 
 use super::Operator::{self, *};
-use super::{compare, matches};
+use super::matches;
 use crate::doc::{Arena, Res, Stop, Value, all, any};
+use crate::lang::quantity::Quantity;
 use crate::lang::range::range;
 use crate::lang::{duration, go};
 
@@ -106,7 +107,7 @@ fn inside(key: &str, low: &str, high: &str) -> bool {
 
 fn order(key: &str, bound: &str) -> Option<Ordering> {
     let durations = duration::parse(key).zip(duration::parse(bound));
-    durations.map(|(key, bound)| key.cmp(&bound)).or_else(|| compare::as_quantities(key, bound))
+    durations.map(|(key, bound)| key.cmp(&bound)).or_else(|| Quantity::compare(key, bound))
 }
 
 /// A JSON array of strings, as a list. Other JSON gives `None`. Other text stands for itself, unless `only_json`.

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use bumpalo::collections::Vec as BumpVec;
 
-use super::function::{Function, Type};
+use super::function::{ANY, Function, NUMBER, OBJECT, STRING, Type, number};
 use super::{Env, walk};
 use crate::doc::{Arena, Entry, Res, Stop, Value, any};
 use crate::lang::go;
@@ -14,10 +14,6 @@ pub type Variadic = for<'a> fn(&[Value<'a>], Env<'a>) -> Res<'a, Value<'a>>;
 
 pub static VARIADIC: [(&str, Variadic); 2] = [("merge", merge), ("not_null", not_null)];
 
-const ANY: &[Type] = &[Type::Any];
-const NUMBER: &[Type] = &[Type::Number];
-const STRING: &[Type] = &[Type::String];
-const OBJECT: &[Type] = &[Type::Object];
 const SEQUENCE: &[Type] = &[Type::Array, Type::String];
 const ORDERED: &[Type] = &[Type::ArrayOfNumbers, Type::ArrayOfStrings];
 
@@ -42,10 +38,6 @@ pub static FUNCTIONS: &[Function] = &[
     Function { name: "type", arguments: &[ANY], call: |given, _| Ok(Value::Str(type_of(given[0]))) },
     Function { name: "values", arguments: &[OBJECT], call: values },
 ];
-
-fn number(value: Value<'_>) -> f64 {
-    value.as_number().unwrap_or_default()
-}
 
 fn text(value: Value<'_>) -> &str {
     value.as_str().unwrap_or_default()

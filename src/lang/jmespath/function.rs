@@ -14,6 +14,16 @@ pub enum Type {
     ArrayOfStrings,
 }
 
+pub const ANY: &[Type] = &[Type::Any];
+pub const NUMBER: &[Type] = &[Type::Number];
+pub const OBJECT: &[Type] = &[Type::Object];
+pub const STRING: &[Type] = &[Type::String];
+
+/// An argument that was declared a number.
+pub fn number(value: Value<'_>) -> f64 {
+    value.as_number().unwrap_or_default()
+}
+
 /// `call` is reached only with arguments of the declared number and types. A number is an `Int` or a `Float`.
 #[derive(Debug)]
 pub struct Function {

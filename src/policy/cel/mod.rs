@@ -12,6 +12,7 @@ pub use admission_policy::{Binding, NARROWS};
 pub(super) use checks::conditions;
 pub use checks::{Checks, Params, Validation};
 pub use constraints::{Constraints, ResourceRule};
+pub use validating_policy::NEEDS_REGISTRY;
 pub(super) use validating_policy::{GLOBALS as KYVERNO_GLOBALS, compile as validating_policy};
 
 use super::Mode;

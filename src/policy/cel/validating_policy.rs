@@ -27,7 +27,7 @@ const FIELDS: [&str; 10] = [
 ];
 const IMAGE_FIELDS: [&str; 6] =
     ["matchImageReferences", "validationConfigurations", "credentials", "images", "attestors", "attestations"];
-const NEEDS_REGISTRY: &str = "verifying an image's signatures needs its registry, which a log does not hold";
+pub const NEEDS_REGISTRY: &str = "verifying an image's signatures needs its registry, which a log does not hold";
 
 /// Resource, group and the path to its Pod template.
 const CONTROLLERS: [(&str, &str, &str); 6] = [

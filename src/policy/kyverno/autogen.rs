@@ -3,6 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::KindSelector;
+use crate::doc::tree::items;
 
 pub const ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
 const CONTROLLERS: [&str; 7] =
@@ -27,10 +28,6 @@ impl Scope {
             Scope::Except(kinds) => kinds.iter().all(|other| other != kind),
         }
     }
-}
-
-fn items(json: &Json) -> &[Json] {
-    json.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// The `resources` of a block, bare and listed.

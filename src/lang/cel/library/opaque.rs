@@ -3,9 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::doc::{Arena, Res, Special, Value};
-
-/// What an overload gives: nothing if the arguments are not its own.
-pub type Answer<'a> = Res<'a, Option<Value<'a>>>;
+use crate::lang::cel::function::Answer;
 
 pub fn wrap<'a>(of_type: &'static str, text: &'a str, identity: &'a str, arena: &'a Arena) -> Value<'a> {
     arena.special(Special::Opaque { of_type, text, identity })

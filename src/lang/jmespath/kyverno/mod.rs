@@ -10,18 +10,14 @@ mod text;
 mod time;
 
 use super::Env;
-use super::function::{Function, Type};
+use super::function::{ANY, Function, NUMBER, OBJECT, STRING, Type, number};
 use crate::doc::{Res, Stop, Value};
 
 type Outcome<'a> = Res<'a, Value<'a>>;
 
-const ANY: &[Type] = &[Type::Any];
 const ARRAY: &[Type] = &[Type::Array];
 const COLLECTION: &[Type] = &[Type::Object, Type::Array];
-const NUMBER: &[Type] = &[Type::Number];
-const OBJECT: &[Type] = &[Type::Object];
 const SCALAR: &[Type] = &[Type::String, Type::Number];
-const STRING: &[Type] = &[Type::String];
 
 macro_rules! functions {
     ($($module:ident::$name:ident($($argument:ident),*);)*) => {
@@ -96,10 +92,6 @@ fn strings<'a, const N: usize>(arguments: &[Value<'a>], env: Env<'a>) -> Res<'a,
     let texts: [&str; N] = std::array::from_fn(|index| arguments[index].as_str().unwrap_or_default());
     env.arena.step(texts.iter().map(|text| text.len() / 64).sum())?;
     Ok(texts)
-}
-
-fn number(value: Value<'_>) -> f64 {
-    value.as_number().unwrap_or_default()
 }
 
 /// Go's conversion on amd64, where whatever does not fit becomes the least integer.

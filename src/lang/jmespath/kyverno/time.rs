@@ -1,13 +1,9 @@
 //! Functions on times. The present is the event's time, and the local zone is UTC.
 
 use super::{Env, Outcome, made, strings};
-use crate::doc::{Res, Stop, Value};
+use crate::doc::{Res, Value};
 use crate::lang::duration;
-use crate::lang::layout::{self, Moment, RFC3339};
-
-const OUT_OF_RANGE: Stop<'static> = Stop::Unknown("a time is outside the years 0 to 9999");
-/// Go truncates from the start of year 1.
-const YEAR_ONE_SECONDS: i64 = -62_135_596_800;
+use crate::lang::layout::{self, Moment, OUT_OF_RANGE, RFC3339};
 
 fn parsed<'a>(layout: &str, text: &str, env: Env<'a>) -> Res<'a, Moment> {
     env.arena.step(layout.len())?;
@@ -61,9 +57,7 @@ pub fn time_parse<'a>(arguments: &[Value<'a>], env: Env<'a>) -> Outcome<'a> {
 }
 
 pub fn time_to_cron<'a>(arguments: &[Value<'a>], env: Env<'a>) -> Outcome<'a> {
-    let at = moment(arguments[0], env)?.civil().ok_or(OUT_OF_RANGE)?;
-    let weekday = at.weekday().to_sunday_zero_offset();
-    made(&format!("{} {} {} {} {weekday}", at.minute(), at.hour(), at.day(), at.month()), env)
+    made(&moment(arguments[0], env)?.cron().ok_or(OUT_OF_RANGE)?, env)
 }
 
 pub fn time_add<'a>(arguments: &[Value<'a>], env: Env<'a>) -> Outcome<'a> {
@@ -72,9 +66,7 @@ pub fn time_add<'a>(arguments: &[Value<'a>], env: Env<'a>) -> Outcome<'a> {
 }
 
 pub fn time_truncate<'a>(arguments: &[Value<'a>], env: Env<'a>) -> Outcome<'a> {
-    let (at, unit) = (moment(arguments[0], env)?, span(arguments[1], env)?);
-    let excess = (at.nanos - Moment::from_seconds(YEAR_ONE_SECONDS).nanos).rem_euclid(unit.max(1));
-    shown(Moment { nanos: at.nanos - excess, ..at }, env)
+    shown(moment(arguments[0], env)?.truncated(span(arguments[1], env)?), env)
 }
 
 pub fn time_utc<'a>(arguments: &[Value<'a>], env: Env<'a>) -> Outcome<'a> {

@@ -2,9 +2,11 @@
 
 use std::cmp::Ordering;
 
-use super::{Outcome, equal, is_ordered, order, receiver, weight};
+use super::{equal, is_ordered, receiver, weight};
 use crate::doc::{Arena, Special, Stop, Value};
-use crate::lang::cel::function::{Function, method};
+use crate::lang::cel::arithmetic::{OVERFLOW, UNSIGNED_OVERFLOW};
+use crate::lang::cel::function::{Answer, Function, method};
+use crate::lang::cel::operators::compare;
 
 pub(super) const TABLE: &[Function] = &[
     method("isSorted", 0..=0, |arguments, env| is_sorted(arguments, env.arena())),
@@ -17,7 +19,7 @@ pub(super) const TABLE: &[Function] = &[
     method("lastIndexOf", 1..=1, |arguments, env| search(arguments, env.arena(), true)),
 ];
 
-fn is_sorted<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn is_sorted<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let Some(list) = receiver(arguments) else { return Ok(None) };
     let mut previous = None;
     for item in list.iter() {
@@ -26,7 +28,7 @@ fn is_sorted<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
         if !is_ordered(item) {
             return Ok(None);
         }
-        if previous.replace(item).and_then(|previous| order(previous, item)) == Some(Ordering::Greater) {
+        if previous.replace(item).and_then(|previous| compare(previous, item)) == Some(Ordering::Greater) {
             return Ok(Some(Value::Bool(false)));
         }
     }
@@ -34,7 +36,7 @@ fn is_sorted<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
 }
 
 /// An empty list sums to the integer 0, as it does in Kubernetes when the type of its elements is not declared.
-fn sum<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn sum<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     use Special::Duration;
     let Some(list) = receiver(arguments) else { return Ok(None) };
     arena.step(list.len())?;
@@ -45,16 +47,14 @@ fn sum<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
         Some(Value::Special(Duration(_))) => Value::Special(&Duration(0)),
         _ => return Ok(None),
     };
-    let overflow = Stop::Error("integer overflow");
+
     for item in list.iter() {
         total = match (total, item?) {
-            (Value::Int(left), Value::Int(right)) => Value::Int(left.checked_add(right).ok_or(overflow)?),
-            (Value::UInt(left), Value::UInt(right)) => {
-                Value::UInt(left.checked_add(right).ok_or(Stop::Error("unsigned integer overflow"))?)
-            }
+            (Value::Int(left), Value::Int(right)) => Value::Int(left.checked_add(right).ok_or(OVERFLOW)?),
+            (Value::UInt(left), Value::UInt(right)) => Value::UInt(left.checked_add(right).ok_or(UNSIGNED_OVERFLOW)?),
             (Value::Float(left), Value::Float(right)) => Value::Float(left + right),
             (Value::Special(Duration(left)), Value::Special(Duration(right))) => {
-                arena.special(Duration(left.checked_add(*right).ok_or(overflow)?))
+                arena.special(Duration(left.checked_add(*right).ok_or(OVERFLOW)?))
             }
             (Value::Special(Duration(_)), Value::Special(Special::Timestamp(_, _))) => {
                 return Err(Stop::Unknown("sum() of durations and timestamps is not supported"));
@@ -65,7 +65,7 @@ fn sum<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
     Ok(Some(total))
 }
 
-fn extreme<'a>(arguments: &[Value<'a>], arena: &'a Arena, wanted: Ordering, if_empty: &'static str) -> Outcome<'a> {
+fn extreme<'a>(arguments: &[Value<'a>], arena: &'a Arena, wanted: Ordering, if_empty: &'static str) -> Answer<'a> {
     let Some(list) = receiver(arguments) else { return Ok(None) };
     let mut best = None;
     for item in list.iter() {
@@ -74,14 +74,14 @@ fn extreme<'a>(arguments: &[Value<'a>], arena: &'a Arena, wanted: Ordering, if_e
         if !is_ordered(item) {
             return Ok(None);
         }
-        if best.is_none_or(|best| order(item, best) == Some(wanted)) {
+        if best.is_none_or(|best| compare(item, best) == Some(wanted)) {
             best = Some(item);
         }
     }
     best.map(Some).ok_or(Stop::Error(if_empty))
 }
 
-fn search<'a>(arguments: &[Value<'a>], arena: &'a Arena, backwards: bool) -> Outcome<'a> {
+fn search<'a>(arguments: &[Value<'a>], arena: &'a Arena, backwards: bool) -> Answer<'a> {
     let (Some(list), &[_, wanted]) = (receiver(arguments), arguments) else { return Ok(None) };
     let mut items = list.iter().enumerate();
     while let Some((index, item)) = if backwards { items.next_back() } else { items.next() } {

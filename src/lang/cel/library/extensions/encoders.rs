@@ -3,9 +3,9 @@
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD, PAD};
 use base64::{Engine, alphabet};
 
-use super::{Outcome, pay_for_text};
+use super::pay_for_text;
 use crate::doc::{Arena, Special, Stop, Value};
-use crate::lang::cel::function::{Function, function};
+use crate::lang::cel::function::{Answer, Function, function};
 
 pub(super) const TABLE: &[Function] = &[
     function("base64.encode", 1..=1, |arguments, env| encode(arguments, env.arena())),
@@ -15,7 +15,7 @@ pub(super) const TABLE: &[Function] = &[
 const PADDED: GeneralPurpose = GeneralPurpose::new(&alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
 const BARE: GeneralPurpose = GeneralPurpose::new(&alphabet::STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
 
-fn encode<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn encode<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let [Value::Special(Special::Bytes(bytes))] = *arguments else { return Ok(None) };
     let size = bytes.len().div_ceil(3) * 4;
     pay_for_text(arena, size)?;
@@ -25,7 +25,7 @@ fn encode<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
 }
 
 /// Padding is whole or absent, and line breaks are skipped.
-fn decode<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn decode<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let [Value::Str(text)] = *arguments else { return Ok(None) };
     pay_for_text(arena, 2 * text.len())?;
     let mut digits = arena.vec();

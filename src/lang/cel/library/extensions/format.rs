@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use bumpalo::collections::String as Text;
 
+use super::pay_for_text;
 use super::strings::escape;
-use super::{Outcome, pay_for_text};
 use crate::doc::{Arena, Map, Res, Special, Stop, Value};
-use crate::lang::cel::function::{Function, method};
+use crate::lang::cel::function::{Answer, Function, method};
 use crate::lang::cel::operators::type_name;
 use crate::lang::cel::time;
 use crate::lang::go;
@@ -21,7 +21,7 @@ const DEFAULT_PRECISION: usize = 6;
 const MAX_PRECISION: usize = 127;
 const SUPERSCRIPTS: [char; 10] = ['⁰', '¹', '²', '³', '⁴', '⁵', '⁶', '⁷', '⁸', '⁹'];
 
-fn format<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn format<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let [Value::Str(mut rest), values] = *arguments else { return Ok(None) };
     let Some(values) = values.as_list() else { return Ok(None) };
     let (mut out, mut index) = (Printer::new(arena), 0);

@@ -4,9 +4,10 @@ use std::cmp::Ordering;
 
 use bumpalo::collections::Vec as BumpVec;
 
-use super::{Outcome, collect, equal, is_ordered, order, receiver, weight};
+use super::{collect, equal, is_ordered, receiver, weight};
 use crate::doc::{Arena, List, Res, Stop, Value, any};
-use crate::lang::cel::function::{Function, function, method};
+use crate::lang::cel::function::{Answer, Function, function, method};
+use crate::lang::cel::operators::compare;
 use crate::lang::cel::operators::type_name;
 use crate::lang::go;
 
@@ -27,7 +28,7 @@ pub(super) const TABLE: &[Function] = &[
     }),
 ];
 
-fn slice<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn slice<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let (Some(list), &[_, Value::Int(start), Value::Int(end)]) = (receiver(arguments), arguments) else {
         return Ok(None);
     };
@@ -40,7 +41,7 @@ fn slice<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
     Err(arena.error(format_args!("cannot slice({start}, {end}), {cause}")))
 }
 
-fn flatten<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn flatten<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let levels = arguments.get(1).map_or(Some(1), |levels| levels.as_int());
     let (Some(list), Some(levels)) = (receiver(arguments), levels) else { return Ok(None) };
     let levels = usize::try_from(levels).map_err(|_| Stop::Error("level must be non-negative"))?;
@@ -66,7 +67,7 @@ fn spread<'a>(
     Ok(())
 }
 
-fn sort<'a>(list: List<'a>, arena: &'a Arena) -> Outcome<'a> {
+fn sort<'a>(list: List<'a>, arena: &'a Arena) -> Answer<'a> {
     let Some(first) = list.get(0).transpose()? else { return Ok(Some(Value::List(&[]))) };
     if !is_ordered(first) {
         return Err(Stop::Error("list elements must be comparable"));
@@ -83,11 +84,11 @@ fn sort<'a>(list: List<'a>, arena: &'a Arena) -> Outcome<'a> {
         arena.step(weight(item) * rounds)?;
         items.push(item);
     }
-    items.sort_unstable_by(|left, right| order(*left, *right).unwrap_or(Ordering::Equal));
+    items.sort_unstable_by(|left, right| compare(*left, *right).unwrap_or(Ordering::Equal));
     Ok(Some(Value::List(items.into_bump_slice())))
 }
 
-fn distinct<'a>(list: List<'a>, arena: &'a Arena) -> Outcome<'a> {
+fn distinct<'a>(list: List<'a>, arena: &'a Arena) -> Answer<'a> {
     let mut kept = arena.vec();
     for item in list.iter() {
         let item = item?;

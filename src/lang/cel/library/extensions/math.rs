@@ -2,10 +2,11 @@
 
 use std::cmp::Ordering;
 
-use super::{Outcome, order};
 use crate::doc::Value::{Bool, Float, Int, UInt};
 use crate::doc::{Arena, List, Stop, Value};
-use crate::lang::cel::function::{Function, function};
+use crate::lang::cel::arithmetic::OVERFLOW;
+use crate::lang::cel::function::{Answer, Function, function};
+use crate::lang::cel::operators::compare;
 
 pub(super) const TABLE: &[Function] = &[
     function("math.least", 1..=usize::MAX, |arguments, env| extreme(arguments, env.arena(), Ordering::Less)),
@@ -37,7 +38,7 @@ fn number(value: &Value<'_>) -> Option<f64> {
 }
 
 /// Of the arguments, or of the one list. The first of equal numbers wins.
-fn extreme<'a>(arguments: &[Value<'a>], arena: &'a Arena, wanted: Ordering) -> Outcome<'a> {
+fn extreme<'a>(arguments: &[Value<'a>], arena: &'a Arena, wanted: Ordering) -> Answer<'a> {
     let list = if let [only] = arguments { only.as_list() } else { None };
     let list = list.unwrap_or_else(|| List::Arena(arena.bump().alloc_slice_copy(arguments)));
     arena.step(list.len())?;
@@ -47,7 +48,7 @@ fn extreme<'a>(arguments: &[Value<'a>], arena: &'a Arena, wanted: Ordering) -> O
         if number(&item).is_none() {
             return Ok(None);
         }
-        let ordering = best.map_or(Some(wanted), |best| order(item, best));
+        let ordering = best.map_or(Some(wanted), |best| compare(item, best));
         if ordering.ok_or(Stop::Error("NaN values cannot be ordered"))? == wanted {
             best = Some(item);
         }
@@ -56,9 +57,9 @@ fn extreme<'a>(arguments: &[Value<'a>], arena: &'a Arena, wanted: Ordering) -> O
     best.map(Some).ok_or_else(|| arena.error(format_args!("math.@{name}(list) argument must not be empty")))
 }
 
-fn abs<'a>(arguments: &[Value<'a>]) -> Outcome<'a> {
+fn abs<'a>(arguments: &[Value<'a>]) -> Answer<'a> {
     Ok(match *arguments {
-        [Int(number)] => Some(Int(number.checked_abs().ok_or(Stop::Error("integer overflow"))?)),
+        [Int(number)] => Some(Int(number.checked_abs().ok_or(OVERFLOW)?)),
         [UInt(number)] => Some(UInt(number)),
         [Float(number)] => Some(Float(number.abs())),
         _ => None,
@@ -92,7 +93,7 @@ fn bitwise<'a>(arguments: &[Value<'a>], combine: fn(u64, u64) -> u64) -> Option<
 }
 
 /// Zeros come in from either side, even for a negative number.
-fn shift<'a>(arguments: &[Value<'a>], arena: &'a Arena, side: &str, shift: fn(u64, u32) -> u64) -> Outcome<'a> {
+fn shift<'a>(arguments: &[Value<'a>], arena: &'a Arena, side: &str, shift: fn(u64, u32) -> u64) -> Answer<'a> {
     let [value @ (Int(_) | UInt(_)), Int(offset)] = *arguments else { return Ok(None) };
     if offset < 0 {
         return Err(arena.error(format_args!("math.bitShift{side}() negative offset: {offset}")));

@@ -11,10 +11,8 @@ mod strings;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Ordering;
-
 use crate::doc::{Arena, List, Res, Special, Value};
-use crate::lang::cel::function::Function;
+use crate::lang::cel::function::{Answer, Function};
 use crate::lang::cel::operators;
 
 pub(super) const TABLES: &[&[Function]] = &[
@@ -28,16 +26,13 @@ pub(super) const TABLES: &[&[Function]] = &[
     regex::TABLE,
 ];
 
-/// What a function gives; `None` if the arguments are not of its types.
-type Outcome<'a> = Res<'a, Option<Value<'a>>>;
-
 /// Pays for reading or making so much text.
 fn pay_for_text(arena: &Arena, bytes: usize) -> Res<'_, ()> {
     arena.step(bytes / 16)
 }
 
 /// A list of the items, each paid for before it is stored.
-fn collect<'a>(items: impl Iterator<Item = Res<'a, Value<'a>>>, arena: &'a Arena) -> Outcome<'a> {
+fn collect<'a>(items: impl Iterator<Item = Res<'a, Value<'a>>>, arena: &'a Arena) -> Answer<'a> {
     let mut list = arena.vec();
     for item in items {
         arena.step(1)?;
@@ -64,11 +59,6 @@ fn is_ordered(value: Value<'_>) -> bool {
         }
         _ => false,
     }
-}
-
-/// `None` for NaN, and for types that have no order between them.
-fn order(left: Value<'_>, right: Value<'_>) -> Option<Ordering> {
-    operators::compare(left, right)
 }
 
 /// The steps of one comparison with this value.

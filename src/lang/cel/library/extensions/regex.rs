@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::{Outcome, at_most, collect, pay_for_text};
+use super::{at_most, collect, pay_for_text};
 use crate::doc::Value::{Int, Str};
 use crate::doc::{Arena, Res, Value};
-use crate::lang::cel::function::{Function, method};
+use crate::lang::cel::function::{Answer, Function, method};
 use crate::lang::regex::{self, Regex};
 
 pub(super) const TABLE: &[Function] = &[
@@ -22,12 +22,12 @@ fn prepare<'a>(text: &str, pattern: &str, arena: &'a Arena) -> Res<'a, Rc<Regex>
     })
 }
 
-fn find<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn find<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let [Str(text), Str(pattern)] = *arguments else { return Ok(None) };
     Ok(Some(Str(prepare(text, pattern, arena)?.find(text).map_or("", |found| found.as_str()))))
 }
 
-fn find_all<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn find_all<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let (text, pattern, count) = match *arguments {
         [Str(text), Str(pattern)] => (text, pattern, -1),
         [Str(text), Str(pattern), Int(count)] => (text, pattern, count),

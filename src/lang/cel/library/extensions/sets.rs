@@ -1,8 +1,8 @@
 //! cel-go's sets library. A deciding element outweighs a hole.
 
-use super::{Outcome, equal};
+use super::equal;
 use crate::doc::{Arena, List, Res, Value, all, any};
-use crate::lang::cel::function::{Function, function};
+use crate::lang::cel::function::{Answer, Function, function};
 
 pub(super) const TABLE: &[Function] = &[
     function("sets.contains", 2..=2, |arguments, env| relate(arguments, env.arena(), contains)),
@@ -12,7 +12,7 @@ pub(super) const TABLE: &[Function] = &[
 
 type Relation = for<'a> fn(List<'a>, List<'a>, &'a Arena) -> Res<'a, bool>;
 
-fn relate<'a>(arguments: &[Value<'a>], arena: &'a Arena, relation: Relation) -> Outcome<'a> {
+fn relate<'a>(arguments: &[Value<'a>], arena: &'a Arena, relation: Relation) -> Answer<'a> {
     let [left, right] = *arguments else { return Ok(None) };
     let (Some(left), Some(right)) = (left.as_list(), right.as_list()) else { return Ok(None) };
     Ok(Some(Value::Bool(relation(left, right, arena)?)))

@@ -1,9 +1,9 @@
 //! cel-go's strings library, at the version that Kubernetes picks and Kyverno inherits. Indexes count code points.
 
-use super::{Outcome, at_most, collect, pay_for_text, receiver};
+use super::{at_most, collect, pay_for_text, receiver};
 use crate::doc::Value::{Int, Str};
 use crate::doc::{Arena, Res, Stop, Value};
-use crate::lang::cel::function::{Function, function, method};
+use crate::lang::cel::function::{Answer, Function, function, method};
 use crate::lang::cel::operators::type_name;
 
 pub(super) const TABLE: &[Function] = &[
@@ -35,17 +35,17 @@ fn checked_position<'a>(text: &str, index: i64, arena: &'a Arena) -> Res<'a, usi
 }
 
 /// The index of the code point at a byte, or -1.
-fn index<'a>(text: &str, at: Option<usize>) -> Outcome<'a> {
+fn index<'a>(text: &str, at: Option<usize>) -> Answer<'a> {
     Ok(Some(Int(at.map_or(-1, |at| text[..at].chars().count() as i64))))
 }
 
-fn char_at<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn char_at<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let [Str(text), Int(index)] = *arguments else { return Ok(None) };
     let rest = &text[checked_position(text, index, arena)?..];
     Ok(Some(Str(&rest[..rest.ceil_char_boundary(1)])))
 }
 
-fn index_of<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn index_of<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let (text, part, offset) = match *arguments {
         [Str(text), Str(part)] => (text, part, 0),
         [Str(text), Str(part), Int(offset)] => (text, part, offset),
@@ -61,7 +61,7 @@ fn index_of<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
     index(text, position(text, offset).and_then(|start| Some(start + text[start..].find(part)?)))
 }
 
-fn last_index_of<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn last_index_of<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let [Str(text), Str(part), ref rest @ ..] = *arguments else { return Ok(None) };
     pay_for_text(arena, text.len() + part.len())?;
     match *rest {
@@ -76,7 +76,7 @@ fn last_index_of<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
     }
 }
 
-fn recase<'a>(arguments: &[Value<'a>], arena: &'a Arena, change: fn(&mut str)) -> Outcome<'a> {
+fn recase<'a>(arguments: &[Value<'a>], arena: &'a Arena, change: fn(&mut str)) -> Answer<'a> {
     let [Str(text)] = *arguments else { return Ok(None) };
     pay_for_text(arena, text.len())?;
     let copy = arena.bump().alloc_str(text);
@@ -84,7 +84,7 @@ fn recase<'a>(arguments: &[Value<'a>], arena: &'a Arena, change: fn(&mut str)) -
     Ok(Some(Str(copy)))
 }
 
-fn replace<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn replace<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let (text, old, new, count) = match *arguments {
         [Str(text), Str(old), Str(new)] => (text, old, new, -1),
         [Str(text), Str(old), Str(new), Int(count)] => (text, old, new, count),
@@ -101,7 +101,7 @@ fn replace<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
     Ok(Some(Str(out.into_bump_str())))
 }
 
-fn split<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn split<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let (text, separator, count) = match *arguments {
         [Str(text), Str(separator)] => (text, separator, usize::MAX),
         [Str(text), Str(separator), Int(count)] => (text, separator, at_most(count)),
@@ -117,7 +117,7 @@ fn split<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
     collect(letters, arena)
 }
 
-fn substring<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn substring<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     Ok(Some(Str(match *arguments {
         [Str(text), Int(start)] => &text[checked_position(text, start, arena)?..],
         [Str(_), Int(start), Int(end)] if start > end => {
@@ -130,14 +130,14 @@ fn substring<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
     })))
 }
 
-fn trim<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn trim<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let [Str(text)] = *arguments else { return Ok(None) };
     let trimmed = text.trim();
     pay_for_text(arena, text.len() - trimmed.len())?;
     Ok(Some(Str(trimmed)))
 }
 
-fn join<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn join<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let separator = arguments.get(1).map_or(Some(""), |separator| separator.as_str());
     let (Some(list), Some(separator)) = (receiver(arguments), separator) else { return Ok(None) };
     let mut out = arena.string();
@@ -168,7 +168,7 @@ pub(super) fn escape(letter: char) -> Option<char> {
     })
 }
 
-fn quote<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Outcome<'a> {
+fn quote<'a>(arguments: &[Value<'a>], arena: &'a Arena) -> Answer<'a> {
     let [Str(text)] = *arguments else { return Ok(None) };
     pay_for_text(arena, 2 * text.len())?;
     let mut out = arena.string();

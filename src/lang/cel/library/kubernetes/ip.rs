@@ -3,8 +3,8 @@
 use core::net::IpAddr;
 
 use crate::doc::{Arena, Res, Value};
-use crate::lang::cel::function::{Function, function, method};
-use crate::lang::cel::library::opaque::{self, Answer, with_text};
+use crate::lang::cel::function::{Answer, Function, function, method};
+use crate::lang::cel::library::opaque::{self, with_text};
 
 const TYPE: &str = "net.IP";
 

@@ -7,8 +7,8 @@
 use std::cmp::Ordering;
 
 use crate::doc::{Arena, Res, Stop, Value};
-use crate::lang::cel::function::{Function, function, method};
-use crate::lang::cel::library::opaque::{self, Answer, as_sign, is_greater, is_less, with_text};
+use crate::lang::cel::function::{Answer, Function, function, method};
+use crate::lang::cel::library::opaque::{self, as_sign, is_greater, is_less, with_text};
 use crate::lang::cel::operators::SUM_MARK;
 use crate::lang::quantity::{self, Format, Quantity, Scaled};
 
@@ -50,13 +50,8 @@ impl Amount {
         Self { scaled: Scaled { digits, exponent, format: Format::Exponent }, compact }
     }
 
-    /// The digits for a power of ten that is no greater than its own.
-    fn digits_at(self, exponent: i32) -> Option<i128> {
-        self.scaled.digits.checked_mul(10i128.checked_pow((self.scaled.exponent - exponent).try_into().ok()?)?)
-    }
-
     fn compact_at(self, exponent: i32) -> Option<i64> {
-        self.digits_at(exponent).filter(|_| self.compact)?.try_into().ok()
+        self.scaled.digits_at(exponent).filter(|_| self.compact)?.try_into().ok()
     }
 
     fn plus(self, other: Amount) -> Res<'static, Amount> {
@@ -73,7 +68,7 @@ impl Amount {
     }
 
     fn value<'a>(self, suffix: &str, arena: &'a Arena) -> Res<'a, Value<'a>> {
-        let nanos = self.digits_at(-9).ok_or(TOO_LARGE)?;
+        let nanos = self.scaled.digits_at(-9).ok_or(TOO_LARGE)?;
         let (mut digits, mut exponent) = (itoa::Buffer::new(), itoa::Buffer::new());
         let mark = if self.compact { "e" } else { "E" };
         let text =

@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use crate::doc::{Arena, Res, Value};
-use crate::lang::cel::function::{Function, function, method};
-use crate::lang::cel::library::opaque::{self, Answer, as_sign, is_greater, is_less, is_valid, with_text};
+use crate::lang::cel::function::{Answer, Function, function, method};
+use crate::lang::cel::library::opaque::{self, as_sign, is_greater, is_less, is_valid, with_text};
 use crate::lang::semver::{self, Version};
 
 const TYPE: &str = "kubernetes.Semver";

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use crate::doc::{Arena, Res, Stop, Value};
-use crate::lang::cel::function::{Function, function, method};
-use crate::lang::cel::library::opaque::{self, Answer, is_valid, with_opaque, with_text};
+use crate::lang::cel::function::{Answer, Function, function, method};
+use crate::lang::cel::library::opaque::{self, is_valid, with_opaque, with_text};
 
 const TYPE: &str = "kubernetes.URL";
 const NOT_TEXT: Stop<'static> = Stop::Unknown("a URL escapes bytes that are not text");

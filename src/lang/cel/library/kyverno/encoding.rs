@@ -2,8 +2,7 @@
 
 use crate::doc::{Res, Stop, Value};
 use crate::lang::cel::Activation;
-use crate::lang::cel::function::{Function, function};
-use crate::lang::cel::library::opaque::Answer;
+use crate::lang::cel::function::{Answer, Function, function};
 use crate::lang::image::DEFAULT_REGISTRY;
 use crate::lang::jmespath::{Env, encoding};
 

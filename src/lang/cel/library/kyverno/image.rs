@@ -3,9 +3,9 @@
 
 use crate::doc::{Arena, Res, Stop, Value};
 use crate::lang::cel::Activation;
-use crate::lang::cel::function::{Function, function, method};
+use crate::lang::cel::function::{Answer, Function, function, method};
 use crate::lang::cel::library::kubernetes::url;
-use crate::lang::cel::library::opaque::{self, Answer, is_valid, with_opaque, with_text};
+use crate::lang::cel::library::opaque::{self, is_valid, with_opaque, with_text};
 
 const TYPE: &str = "kyverno.image";
 const DOCKER_HUB: &str = "index.docker.io";

@@ -6,9 +6,9 @@
 use crate::cluster::{Kind, group_of};
 use crate::doc::{Arena, Map, Res, Stop, Value};
 use crate::lang::cel::Activation;
-use crate::lang::cel::function::{Function, function};
+use crate::lang::cel::function::{Answer, Function, function};
 use crate::lang::cel::library::kubernetes::format::is_label;
-use crate::lang::cel::library::opaque::{self, Answer};
+use crate::lang::cel::library::opaque;
 use crate::lang::selector::{Requirement, Selector};
 
 const TYPE: &str = "schema.GroupVersionResource";

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::doc::{Map, Res, Stop, Value};
 use crate::lang::cel::Activation;
-use crate::lang::cel::function::{Function, function};
-use crate::lang::cel::library::opaque::Answer;
+use crate::lang::cel::function::{Answer, Function, function};
 
 const NO_KEY: Stop<'static> = Stop::Error("the passed key name cannot be handled as a string in the key object list");
 
