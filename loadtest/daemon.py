@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -34,7 +35,7 @@ class Daemon:
         return [line for line in (self.get("/metrics") or "").splitlines() if line.startswith("foreshadow_")]
 
     def total(self, name: str, label: str = "") -> int:
-        lines = [line for line in self.series() if line.startswith(f"foreshadow_{name}{{") and label in line]
+        lines = [line for line in self.series() if re.match(f"foreshadow_{name}[{{ ]", line) and label in line]
         return round(sum(float(line.rpartition(" ")[2]) for line in lines))
 
     def cpu_seconds(self) -> float:

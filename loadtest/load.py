@@ -16,6 +16,8 @@ from traffic import Traffic
 from trial import Trial, write_probes
 
 HISTORY_MIB = 64
+# So many namespaces hold more objects than the history can.
+CROWD = 2000
 MEMORY = Path("/dev/shm")
 # What was measured, the figure, the bar, and whether it holds.
 Row = tuple[str, str, str, bool]
@@ -36,7 +38,7 @@ class Load:
         self.arguments, self.traffic = arguments, Traffic(arguments.seed)
 
     @contextmanager
-    def trial(self, other_kinds: int = 0) -> Iterator[Trial]:
+    def trial(self, other_kinds: int = 0, traffic: Traffic | None = None) -> Iterator[Trial]:
         arguments = self.arguments
         with tempfile.TemporaryDirectory(dir=arguments.log_dir) as name:
             folder = Path(name, "policies")
@@ -52,7 +54,7 @@ class Load:
             }
             try:
                 with running(arguments.binary, settings | outlet.source) as daemon:
-                    yield Trial(daemon, outlet, iter(self.traffic), folder / "probes.yaml")
+                    yield Trial(daemon, outlet, iter(traffic or self.traffic), folder / "probes.yaml")
             finally:
                 outlet.remove()
 
@@ -99,15 +101,24 @@ class Load:
         for what, half, end in zip(("series", "MiB of state"), *marks, strict=True):
             yield f"{what}, half-way and at the end", f"{half:,.0f}, {end:,.0f}", "+10% at most", end <= 1.1 * half
 
-    def policies(self) -> Iterator[Row]:
-        def cost(other_kinds: int) -> float:
-            with self.trial(other_kinds) as trial:
-                before = trial.daemon.cpu_seconds()
-                trial.flat_out(lines=self.seconds(400_000))
-                return trial.unscraped[1] - before
+    def memory(self) -> Iterator[Row]:
+        with self.trial(traffic=Traffic(self.arguments.seed, standing=CROWD)) as trial:
+            for _ in range(10):
+                trial.flat_out(lines=self.seconds(600_000))
+            peak, most = trial.daemon.peak_mib(), HISTORY_MIB + 128
+            evicted = trial.daemon.total("history_evictions_total")
+        yield "objects evicted from a full history", f"{evicted:,}", "> 0", evicted > 0
+        yield "peak memory with it", f"{peak:.0f} MiB", f"< {most}", peak < most
 
-        few, many = map(min, zip(*[(cost(0), cost(300)) for _ in range(5)], strict=True))
-        yield "CPU with 300 policies for other kinds", f"{many / few - 1:+.1%}", "< 5%", many / few < 1.05
+    def policies(self) -> Iterator[Row]:
+        """Two daemons take the same traffic in short turns, so that a drift in the machine's speed meets both."""
+        with self.trial() as few, self.trial(other_kinds=300) as many:
+            before = few.daemon.cpu_seconds(), many.daemon.cpu_seconds()
+            for turn in range(100):
+                for trial in (few, many) if turn % 2 else (many, few):
+                    trial.flat_out(lines=self.seconds(20_000), scrape=turn % 50 == 49)
+            more = (many.daemon.cpu_seconds() - before[1]) / (few.daemon.cpu_seconds() - before[0]) - 1
+        yield "CPU with 300 policies for other kinds", f"{more:+.1%}", "< 5%", more < 0.05
 
     def idle(self) -> Iterator[Row]:
         with self.trial() as trial:
@@ -119,7 +130,7 @@ class Load:
 
 
 PARTS: dict[str, Callable[[Load], Iterator[Row]]] = {
-    part.__name__: part for part in (Load.idle, Load.latency, Load.growth, Load.policies, Load.reloads)
+    part.__name__: part for part in (Load.idle, Load.latency, Load.growth, Load.memory, Load.policies, Load.reloads)
 }
 
 
@@ -131,7 +142,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the length of every run")
-    parser.add_argument("--log-dir", type=Path, default=MEMORY if MEMORY.is_dir() else None, help="needs 500 MiB")
+    parser.add_argument("--log-dir", type=Path, default=MEMORY if MEMORY.is_dir() else None, help="needs 1 GiB")
     parser.add_argument("--broker-dir", type=Path, help="send to the broker that kafka.sh started in this folder")
     arguments = parser.parse_args()
     load, all_hold = Load(arguments), True

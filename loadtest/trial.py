@@ -40,8 +40,6 @@ class Trial:
         # When each chunk of a paced run was meant to be sent.
         self.planned: dict[int, float] = {}
         self.micros = HdrHistogram(1, 60_000_000, 3)
-        # The clock and the daemon's CPU time when the records of the last run had come.
-        self.unscraped = (0.0, 0.0)
         threading.Thread(target=self.read_records, daemon=True).start()
         daemon.wait(lambda: daemon.get("/readyz"), "readiness")
 
@@ -64,14 +62,18 @@ class Trial:
         self.lines += chunk.lines
         self.replica_sets += chunk.replica_sets
 
-    def drain(self) -> None:
-        """A scrape reads the ledger, so the first one waits for the last records."""
+    def drain(self, scrape: bool = True) -> float:
+        """Gives the time of the last record. A scrape reads the ledger, so it comes after that."""
         self.outlet.flush()
         self.daemon.wait(lambda: self.newest_recorded >= self.last_probed, "the last records", 0.005)
-        self.unscraped = (time.monotonic(), self.daemon.cpu_seconds())
-        self.daemon.wait(lambda: self.daemon.total("events_total") >= self.lines, f"all {self.lines} events", 0.05)
+        ended = time.monotonic()
+        if scrape:
+            self.daemon.wait(lambda: self.daemon.total("events_total") >= self.lines, f"all {self.lines} events", 0.05)
+        return ended
 
-    def flat_out(self, seconds: float = 3600, lines: float = float("inf"), reloads: bool = False) -> float:
+    def flat_out(
+        self, seconds: float = 3600, lines: float = float("inf"), reloads: bool = False, scrape: bool = True
+    ) -> float:
         """Gives events a second, until the last record."""
         started, before, sets = time.monotonic(), self.lines, 0
         while (spent := time.monotonic() - started) < seconds and self.lines - before < lines:
@@ -80,8 +82,7 @@ class Trial:
                 write_probes(self.probes, sets)
             self.daemon.wait(lambda: self.chunks - self.newest_recorded < LEAD_CHUNKS, "records", 0.01)
             self.send(next(self.traffic))
-        self.drain()
-        return (self.lines - before) / (self.unscraped[0] - started)
+        return (self.lines - before) / (self.drain(scrape) - started)
 
     def paced(self, rate: float, seconds: float) -> None:
         started, before = time.monotonic(), self.lines
