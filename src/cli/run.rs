@@ -65,10 +65,20 @@ impl Args {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<Exit> {
-    // Huge pages speed a replay up, but in a process that lives long they hold tens of MiB that it does not use.
+/// Huge pages, and freed ones that wait to be used again, speed a replay up. In a process that lives long they hold
+/// tens of MiB that it does not use.
+fn hand_memory_back() {
+    use mimalloc::sys::{mi_option_arena_purge_min_size, mi_option_arena_purge_mult, mi_option_purge_delay};
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(true);
+    let (milliseconds, kibibytes) = (100, 64);
+    mimalloc::option_set(mi_option_purge_delay, milliseconds);
+    mimalloc::option_set(mi_option_arena_purge_mult, 1);
+    mimalloc::option_set(mi_option_arena_purge_min_size, kibibytes);
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    hand_memory_back();
     let config = args.config()?;
     let names = sources::names(&config)?;
     let access = Arc::new(Access::new(config.listen, config.report.token()?.as_deref()));

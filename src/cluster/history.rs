@@ -12,8 +12,8 @@ const OLD_EVENTS: &str = "history keeps only the newest Events";
 
 /// The most that tombstones take, and the most that Events do.
 const SIDE_POOL_BYTES: u64 = 16 << 20;
-/// An entry in a hash table that is half full, its key, its place in a pool and the allocator's rounding.
-const ENTRY_BYTES: usize = 2 * size_of::<(Arc<str>, Timeline)>() + size_of::<Key>() + 160;
+/// A timeline and its key, with their places in the tables and in a pool.
+const ENTRY_BYTES: usize = size_of::<Timeline>() + size_of::<Key>() + 320;
 
 /// Everything that can happen to history.
 pub enum Change<'a> {
@@ -238,7 +238,7 @@ impl History {
                 log(line);
             } else if version.record.is_some() {
                 let key = Arc::new(Key { kind: kind.clone(), namespace: namespace.into(), name: name.into() });
-                let line = Timeline { key, turn, latest: version, earlier: Vec::new() };
+                let line = Box::new(Timeline { key, turn, latest: version, earlier: Vec::new() });
                 join(pools, &line);
                 log(&line);
                 shelf.namespaces.entry(namespace.into()).or_default().insert(line.key.name.clone(), line);
@@ -266,9 +266,10 @@ impl History {
     }
 }
 
+/// The allocator takes a quarter more than it is asked for, in rounding and in pages that are partly used.
 fn cost(key: &Key, record: &Record) -> u64 {
     let held = record.doc().map_or(0, |doc| doc.size()) + record.lineage.as_ref().map_or(0, |lineage| lineage.size());
-    (ENTRY_BYTES + key.namespace.len() + key.name.len() + held) as u64
+    (ENTRY_BYTES + key.namespace.len() + key.name.len() + held) as u64 * 5 / 4
 }
 
 fn join(pools: &mut [Members; 3], line: &Timeline) {

@@ -60,7 +60,7 @@ pub(super) struct Shelf {
     /// Since when, and why, it may lack objects that exist.
     pub doubt: Option<(u64, &'static str)>,
     /// The empty name stands for objects in that namespace whose names the log does not tell.
-    pub namespaces: HashMap<Box<str>, HashMap<Arc<str>, Timeline>>,
+    pub namespaces: HashMap<Box<str>, HashMap<Arc<str>, Box<Timeline>>>,
 }
 
 impl Shelf {
