@@ -2,6 +2,7 @@ mod checkpoints;
 mod delivery;
 pub mod service;
 pub mod sources;
+mod thrift;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use checkpoints::Checkpoints;
 use delivery::Delivery;
 pub use delivery::Retry;
+use thrift::Thrift;
 
 use super::inputs::{self, Candidates, Inputs, Live, replace};
 use super::{Exit, state, topics};
@@ -65,21 +67,9 @@ impl Args {
     }
 }
 
-/// Huge pages, and freed ones that wait to be used again, speed a replay up. In a process that lives long they hold
-/// tens of MiB that it does not use.
-fn hand_memory_back() {
-    use mimalloc::sys::{mi_option_arena_purge_min_size, mi_option_arena_purge_mult, mi_option_purge_delay};
-    #[cfg(target_os = "linux")]
-    let _ = rustix::thread::disable_transparent_huge_pages(true);
-    let (milliseconds, kibibytes) = (100, 64);
-    mimalloc::option_set(mi_option_purge_delay, milliseconds);
-    mimalloc::option_set(mi_option_arena_purge_mult, 1);
-    mimalloc::option_set(mi_option_arena_purge_min_size, kibibytes);
-}
-
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    hand_memory_back();
     let config = args.config()?;
+    let thrift = Thrift::start(config.history.max_bytes.0);
     let names = sources::names(&config)?;
     let access = Arc::new(Access::new(config.listen, config.report.token()?.as_deref()));
     let paths = inputs::policy_paths(&config);
@@ -131,7 +121,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }
 
     let retry = Retry { health, shutdown };
-    let mut delivery = Delivery::new(sinks, metrics, Checkpoints::new(keeper, retry.clone(), group.clone()), retry);
+    let checkpoints = Checkpoints::new(keeper, retry.clone(), group.clone());
+    let mut delivery = Delivery::new(sinks, metrics, checkpoints, retry, thrift);
     pipeline.run(source.as_mut(), &mut delivery)?;
     delivery.finish()?;
     group.close();

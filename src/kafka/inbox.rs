@@ -71,11 +71,12 @@ impl Inbox for Queue {
             Err(KafkaError::PartitionEOF(_)) => return Some(Arrival::End),
             Err(error) => return Some(Arrival::Trouble(error.to_string())),
         };
-        let (payload, headers) = (received.payload().unwrap_or_default(), received.headers());
+        // The headers lie behind the payload, so copying that first brings them into the cache.
+        text.clear();
+        text.extend_from_slice(received.payload().unwrap_or_default());
+        let headers = received.headers();
         let header = |name: &str| headers?.iter().find(|header| header.key == name)?.value;
         let home = header(HOME_HEADER).and_then(|home| str::from_utf8(home).ok()?.parse().ok());
-        text.clear();
-        text.extend_from_slice(payload);
         let place = self.keyed_for.and_then(|partitions| Some(partition_of(received.key()?, partitions)));
         let misplaced = home.is_none() && place.is_some_and(|place| place != self.partition as usize);
         let (offset, is_gap) = (received.offset(), header(GAP_HEADER).is_some());

@@ -37,7 +37,7 @@ impl Standing {
         Ok(read(&evidence.iter().map(|cluster| assess(cluster, self.max_silence)).collect::<Vec<_>>()))
     }
 
-    /// Reading takes at most a twentieth of the time.
+    /// Reading takes at most a fiftieth of the time.
     pub fn gauges(&self) -> Arc<Vec<RuleGauges>> {
         let (mut held, commits, started) = (self.gauges.lock(), Some(self.ledger.commits()), Instant::now());
         if held.0 != commits && started >= held.1 {
@@ -45,7 +45,7 @@ impl Standing {
                 Ok(gauges) => (held.0, held.2) = (commits, Arc::new(gauges)),
                 Err(error) => tracing::warn!("cannot read the ledger for the metrics: {error:#}"),
             }
-            held.1 = Instant::now() + (started.elapsed() * 20).min(Duration::from_secs(60));
+            held.1 = Instant::now() + (started.elapsed() * 50).min(Duration::from_secs(60));
         }
         held.2.clone()
     }

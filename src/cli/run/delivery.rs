@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::checkpoints::Checkpoints;
+use super::thrift::Thrift;
 use crate::cli::logging::ProblemLog;
 use crate::cli::{is_closed_pipe, state};
 use crate::pipeline::{Done, Recorder, Shutdown, Specimen};
@@ -42,6 +43,7 @@ pub struct Delivery {
     problems: ProblemLog,
     retry: Retry,
     checkpoints: Checkpoints,
+    thrift: Thrift,
     /// A checkpoint holds where each source starts.
     anchored: bool,
     /// A checkpoint has begun since the sweep did, so the ledger is about to hold every request that the sweep needs.
@@ -75,13 +77,20 @@ impl Retry {
 }
 
 impl Delivery {
-    pub fn new(sinks: Vec<Box<dyn Sink>>, metrics: Arc<Metrics>, checkpoints: Checkpoints, retry: Retry) -> Self {
+    pub fn new(
+        sinks: Vec<Box<dyn Sink>>,
+        metrics: Arc<Metrics>,
+        checkpoints: Checkpoints,
+        retry: Retry,
+        thrift: Thrift,
+    ) -> Self {
         Self {
             sinks,
             metrics,
             problems: ProblemLog::default(),
             retry,
             checkpoints,
+            thrift,
             anchored: false,
             flushed_for_sweep: false,
             sweep_waits_since: None,
@@ -119,6 +128,7 @@ impl Recorder for Delivery {
         }
         self.metrics.judged(&done.engine, &done.counts, &done.findings);
         self.metrics.history(done.history_bytes, done.evicted);
+        self.thrift.after_batch(done.times.len(), done.caught_up, done.history_bytes);
         if done.caught_up {
             self.metrics.caught_up();
         }
