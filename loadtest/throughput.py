@@ -11,7 +11,7 @@ from pathlib import Path
 from daemon import PATIENCE_SECONDS, Daemon, running
 from outlets import Topic
 
-ROUNDS = 3
+ROUNDS = 5
 POLL_SECONDS = 0.02
 
 
