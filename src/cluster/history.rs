@@ -266,10 +266,11 @@ impl History {
     }
 }
 
-/// The allocator takes a quarter more than it is asked for, in rounding and in pages that are partly used.
+/// For a document the allocator takes a quarter more than its size, in rounding and in pages that are partly used.
 fn cost(key: &Key, record: &Record) -> u64 {
-    let held = record.doc().map_or(0, |doc| doc.size()) + record.lineage.as_ref().map_or(0, |lineage| lineage.size());
-    (ENTRY_BYTES + key.namespace.len() + key.name.len() + held) as u64 * 5 / 4
+    let doc = record.doc().map_or(0, |doc| doc.size() * 5 / 4);
+    let lineage = record.lineage.as_ref().map_or(0, |lineage| lineage.size());
+    (ENTRY_BYTES + key.namespace.len() + key.name.len() + doc + lineage) as u64
 }
 
 fn join(pools: &mut [Members; 3], line: &Timeline) {

@@ -11,6 +11,7 @@ mod kafka;
 mod language;
 mod manners;
 mod policies;
+mod released;
 mod replay;
 mod rollout;
 mod scan;

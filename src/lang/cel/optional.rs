@@ -8,8 +8,6 @@ use crate::doc::{Arena, Res, Special, Stop, Value};
 use crate::lang::layout::YEAR_ONE;
 
 const NONE: Value<'static> = Value::Special(&Special::Optional(None));
-/// Go's zero time, the first instant of the year 1.
-
 /// A value, or the content of an optional.
 #[derive(Clone, Copy)]
 pub(super) enum Found<'a> {
