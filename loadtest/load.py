@@ -87,14 +87,15 @@ class Load:
             yield "judged by a mix of sets", f"{mixed} of {trial.replica_sets:,}", "0", mixed == 0
 
     def growth(self) -> Iterator[Row]:
-        lines = self.seconds(600_000)
+        """A short run on a new daemon follows each tenth of the long one, so that drift meets both."""
+        lines, short, long, marks = self.seconds(600_000), 0.0, 0.0, []
         with self.trial() as trial:
-            short = lines / trial.flat_out(lines=lines)
-        with self.trial() as trial:
-            long, marks, daemon = 0.0, [], trial.daemon
-            for _ in range(2):
-                long += 5 * lines / trial.flat_out(lines=5 * lines)
-                marks.append((len(daemon.series()), daemon.state_mib()))
+            daemon = trial.daemon
+            for tenth in range(10):
+                long += lines / trial.flat_out(lines=lines, scrape=tenth % 5 == 4)
+                marks += [(len(daemon.series()), daemon.state_mib())] if tenth % 5 == 4 else []
+                with self.trial() as fresh:
+                    short += lines / fresh.flat_out(lines=lines) / 10
             peak, most = daemon.peak_mib(), HISTORY_MIB + 128
         yield f"time for 10 x {lines:,.0f} events", f"{long / short:.1f} times", "<= 11", long / short <= 11
         yield "peak memory", f"{peak:.0f} MiB", f"< {most}", peak < most

@@ -13,25 +13,42 @@ pub fn write_str(out: &mut Vec<u8>, text: &str) {
 /// The inside of a JSON string.
 #[inline]
 pub fn write_escaped(out: &mut Vec<u8>, text: &str) {
-    // No early exit, so that the test is vectorised.
-    let special = text
-        .bytes()
-        .fold(false, |found, byte| found | !(0x20..0x7f).contains(&byte) | (byte == b'"') | (byte == b'\\'));
-    if special { write_slowly(out, text) } else { out.extend_from_slice(text.as_bytes()) }
+    if is_plain(text.as_bytes()) { out.extend_from_slice(text.as_bytes()) } else { write_slowly(out, text) }
+}
+
+#[inline(always)]
+fn is_special(byte: u8) -> bool {
+    !(0x20..0x7f).contains(&byte) | (byte == b'"') | (byte == b'\\')
+}
+
+/// Without an early exit, and with a last lane that overlaps the one before, so that all of it is vectorised.
+#[inline]
+fn is_plain(text: &[u8]) -> bool {
+    let Some(last) = text.last_chunk::<16>() else { return !text.iter().any(|&byte| is_special(byte)) };
+    let mut found = last.map(|byte| u8::from(is_special(byte)));
+    for lane in text.as_chunks::<16>().0 {
+        found = std::array::from_fn(|at| found[at] | u8::from(is_special(lane[at])));
+    }
+    found == [0; 16]
 }
 
 fn write_slowly(out: &mut Vec<u8>, text: &str) {
-    let mut plain = 0;
-    for (at, letter) in text.char_indices().filter(|(_, letter)| letter.is_control() || matches!(letter, '"' | '\\')) {
-        out.extend_from_slice(&text.as_bytes()[plain..at]);
-        plain = at + letter.len_utf8();
+    let mut rest = text;
+    loop {
+        let lanes = rest.as_bytes().as_chunks::<16>().0.iter().take_while(|lane| is_plain(&lane[..])).count();
+        let Some(at) = rest.as_bytes()[16 * lanes..].iter().position(|&byte| is_special(byte)) else { break };
+        let (plain, mut letters) = (&rest[..16 * lanes + at], rest[16 * lanes + at..].chars());
+        let Some(letter) = letters.next() else { break };
+        out.extend_from_slice(plain.as_bytes());
+        rest = letters.as_str();
         match letter {
             '"' | '\\' => out.extend_from_slice(&[b'\\', letter as u8]),
             '\n' => out.extend_from_slice(b"\\n"),
+            _ if !letter.is_control() => out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes()),
             _ => out.extend_from_slice(format!("\\u{:04x}", letter as u32).as_bytes()),
         }
     }
-    out.extend_from_slice(&text.as_bytes()[plain..]);
+    out.extend_from_slice(rest.as_bytes());
 }
 
 #[inline]
@@ -96,5 +113,19 @@ mod tests {
         write_str(&mut out, text);
         assert_eq!(serde_json::from_slice::<String>(&out).unwrap(), text);
         assert!(!String::from_utf8(out).unwrap().contains(char::is_control));
+    }
+
+    #[test]
+    fn a_letter_is_escaped_wherever_it_stands() {
+        let letters =
+            [("\"", "\\\""), ("\n", "\\n"), ("\u{7f}", "\\u007f"), ("\u{9b}", "\\u009b"), ("é", "é"), ("😀", "😀")];
+        for (letter, written) in letters {
+            for (before, after) in (0..40).flat_map(|before| (0..20).map(move |after| (before, after))) {
+                let (mut out, around) =
+                    (Vec::new(), |it: &str| ["a".repeat(before), "b".repeat(after)].join(it).repeat(2));
+                write_escaped(&mut out, &around(letter));
+                assert_eq!(String::from_utf8(out).unwrap(), around(written));
+            }
+        }
     }
 }

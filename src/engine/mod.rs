@@ -132,16 +132,16 @@ impl Engine {
                 continue;
             }
             let earlier = ended.filter(|(other, _)| Arc::ptr_eq(&other.policy, &rule.policy)).map(|(_, sure)| sure);
-            let hidden = if rule.policy.is_kyvernos() { hidden } else { Ok(false) };
+            let hidden = if step.is_kyvernos { hidden } else { Ok(false) };
             filtered |= hidden == Ok(true);
-            if earlier == Some(true) || hidden == Ok(true) || !wanted(rule.row) && !rule.is_ordered() {
+            if earlier == Some(true) || hidden == Ok(true) || !wanted(rule.row) && !step.is_ordered {
                 continue;
             }
             let Some(mut verdict) = self.verdict(step, facts) else { continue };
             if facts.read_secret() {
                 self.redact(&mut verdict, step, facts);
             }
-            if rule.is_ordered() && !matches!(verdict.outcome, Outcome::Error | Outcome::Skip) {
+            if step.is_ordered && !matches!(verdict.outcome, Outcome::Error | Outcome::Skip) {
                 ended = Some((rule, verdict.outcome != Outcome::Unknown));
             }
             let unsure =

@@ -11,6 +11,9 @@ pub(super) struct Step {
     pub rule: usize,
     /// The kind and operation settle it: the rule matches.
     pub certain: bool,
+    /// As the rule says; a copy spares every request a visit to each policy.
+    pub is_kyvernos: bool,
+    pub is_ordered: bool,
 }
 
 /// All that a plan depends on.
@@ -61,7 +64,10 @@ impl Plans {
             self.plans.clear();
             self.known.clear();
         }
-        let step = |(index, rule)| Some(Step { rule: index, certain: reach(rule, target)? });
+        let step = |(index, rule): (usize, &Rule)| {
+            let (is_kyvernos, is_ordered) = (rule.policy.is_kyvernos(), rule.is_ordered());
+            Some(Step { rule: index, certain: reach(rule, target)?, is_kyvernos, is_ordered })
+        };
         self.known.insert(self.key.as_slice().into(), self.plans.len());
         self.plans.push_mut(policies.rules.iter().enumerate().filter_map(step).collect())
     }

@@ -102,12 +102,13 @@ impl<'s, 'a> Scope<'s, 'a> {
 
 impl Node {
     /// Leaves are read in place, without a call.
-    #[inline]
+    #[inline(always)]
     pub fn eval<'a>(&'a self, scope: &Scope<'_, 'a>) -> Res<'a, Value<'a>> {
         match self {
             Node::Scalar(value) => Ok(*value),
             Node::Text(text) => Ok(Value::Str(text)),
             Node::Local(depth) => scope.local(*depth),
+            Node::Global(name) => scope.activation.global(*name),
             _ => self.branch(scope),
         }
     }
@@ -129,14 +130,14 @@ impl Node {
         }
     }
 
+    #[inline(never)]
     fn branch<'a>(&'a self, scope: &Scope<'_, 'a>) -> Res<'a, Value<'a>> {
         let arena = scope.arena;
         match self {
-            Node::Scalar(_) | Node::Text(_) | Node::Local(_) => self.eval(scope),
+            Node::Scalar(_) | Node::Text(_) | Node::Local(_) | Node::Global(_) => self.eval(scope),
             Node::Constant(doc) => Ok(doc.root()),
             Node::Special(special) => Ok(Value::Special(special)),
             Node::Bytes(bytes) => arena.step(1).map(|()| arena.special(Special::Bytes(bytes))),
-            Node::Global(name) => scope.activation.global(*name),
             Node::Variable(index) => scope.activation.variable(*index),
             Node::Unknown(reason) => Err(Stop::Unknown(reason)),
             Node::Path(path) => path.find(scope)?.value(arena),

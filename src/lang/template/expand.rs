@@ -45,7 +45,7 @@ pub fn text<'a>(
                 _ => written(value, arena)?,
             };
             arena.step((text.len() + result.len()) / 16)?;
-            if let Some((before, after)) = text.split_once(&scanned[found.lead..found.end]) {
+            if let Some((before, after)) = split_once(text, &scanned[found.lead..found.end]) {
                 text = arena.concat(&[before, lead, result, after]);
             }
             again = !variable.shallow;
@@ -104,7 +104,7 @@ fn rebuild<'a>(value: Value<'a>, path: &str, depth: usize, variables: &impl Vari
 
 fn has_braces<'a>(value: Value<'a>, arena: &'a Arena) -> Res<'a, bool> {
     if let Value::Str(text) = value {
-        return Ok(text.contains("{{"));
+        return Ok(split_once(text, "{{").is_some());
     }
     let keys_and_values = value.as_map().into_iter().flat_map(|map| map.entries());
     for part in value.items().chain(keys_and_values.flat_map(|entry| [Ok(entry.key), entry.value])).flatten() {
@@ -116,8 +116,16 @@ fn has_braces<'a>(value: Value<'a>, arena: &'a Arena) -> Res<'a, bool> {
     Ok(false)
 }
 
+/// Short texts are not worth the table that the standard search builds.
+fn split_once<'a>(text: &'a str, mark: &str) -> Option<(&'a str, &'a str)> {
+    let (bytes, first) = (text.as_bytes(), mark.as_bytes().first().filter(|_| text.len() <= 512));
+    let Some(&first) = first else { return text.split_once(mark) };
+    let at = memchr::memchr_iter(first, bytes).find(|&at| bytes[at..].starts_with(mark.as_bytes()))?;
+    Some((&text[..at], &text[at + mark.len()..]))
+}
+
 fn replace<'a>(text: &'a str, from: &str, to: &str, arena: &'a Arena) -> &'a str {
-    if !text.contains(from) {
+    if split_once(text, from).is_none() {
         return text;
     }
     let mut replaced = arena.string();

@@ -1,11 +1,22 @@
 //! One `{{ }}`, compiled.
 
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
 use super::Variables;
 use crate::doc::{Res, Value};
 use crate::lang::jmespath::Expression;
 
 /// The steps that compiling costs, besides one per byte.
 const COMPILE_STEPS: usize = 64;
+/// How many late variables a thread remembers, and how long they may be.
+const REMEMBERED: (usize, usize) = (256, 256);
+
+thread_local! {
+    static LATE: RefCell<HashMap<Box<str>, Arc<Variable>>> = RefCell::default();
+}
 
 #[derive(Debug)]
 pub struct Variable {
@@ -38,11 +49,24 @@ impl Variable {
         Variable { source: source.into(), shallow, query, target }
     }
 
-    /// Compiles a variable that a substitution brought about.
+    /// Compiles a variable that a substitution brought about. It costs the same steps when it is remembered.
     pub fn late<'a>(source: &str, path: &str, variables: &impl Variables<'a>) -> Res<'a, &'a Variable> {
         let arena = variables.env().arena;
         arena.step(COMPILE_STEPS + source.len() + path.len())?;
-        Ok(arena.keep(Variable::compile(source, path)))
+        let variable = LATE.with_borrow_mut(|known| {
+            known.get(source).cloned().unwrap_or_else(|| {
+                let variable = Arc::new(Variable::compile(source, path));
+                if known.len() == REMEMBERED.0 {
+                    known.clear();
+                }
+                // What `@` reads depends on the path.
+                if variable.target.is_none() && source.len() <= REMEMBERED.1 {
+                    known.insert(source.into(), variable.clone());
+                }
+                variable
+            })
+        });
+        Ok(&**arena.keep(variable))
     }
 
     /// Whether `@` makes an expression that parses depends on the place, and shows only when it is rendered.
