@@ -1,6 +1,7 @@
 //! Writes JSON text.
 
 use super::Value;
+use super::scan::first_special;
 
 /// A JSON string. Control characters, C1's too, are escaped, so that the text is inert on a terminal.
 #[inline]
@@ -13,31 +14,16 @@ pub fn write_str(out: &mut Vec<u8>, text: &str) {
 /// The inside of a JSON string.
 #[inline]
 pub fn write_escaped(out: &mut Vec<u8>, text: &str) {
-    if is_plain(text.as_bytes()) { out.extend_from_slice(text.as_bytes()) } else { write_slowly(out, text) }
-}
-
-#[inline(always)]
-fn is_special(byte: u8) -> bool {
-    !(0x20..0x7f).contains(&byte) | (byte == b'"') | (byte == b'\\')
-}
-
-/// Without an early exit, and with a last lane that overlaps the one before, so that all of it is vectorised.
-#[inline]
-fn is_plain(text: &[u8]) -> bool {
-    let Some(last) = text.last_chunk::<16>() else { return !text.iter().any(|&byte| is_special(byte)) };
-    let mut found = last.map(|byte| u8::from(is_special(byte)));
-    for lane in text.as_chunks::<16>().0 {
-        found = std::array::from_fn(|at| found[at] | u8::from(is_special(lane[at])));
+    match first_special(text.as_bytes()) {
+        None => out.extend_from_slice(text.as_bytes()),
+        Some(_) => write_slowly(out, text),
     }
-    found == [0; 16]
 }
 
 fn write_slowly(out: &mut Vec<u8>, text: &str) {
     let mut rest = text;
-    loop {
-        let lanes = rest.as_bytes().as_chunks::<16>().0.iter().take_while(|lane| is_plain(&lane[..])).count();
-        let Some(at) = rest.as_bytes()[16 * lanes..].iter().position(|&byte| is_special(byte)) else { break };
-        let (plain, mut letters) = (&rest[..16 * lanes + at], rest[16 * lanes + at..].chars());
+    while let Some(at) = first_special(rest.as_bytes()) {
+        let (plain, mut letters) = (&rest[..at], rest[at..].chars());
         let Some(letter) = letters.next() else { break };
         out.extend_from_slice(plain.as_bytes());
         rest = letters.as_str();

@@ -1,20 +1,44 @@
 //! Finds where a JSON string or container ends, many bytes at a time. It does not validate what lies between.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, i8x32, u8x32, u8x64};
+use fearless_simd::{Level, dispatch, i8x16, u8x16, u8x32, u8x64};
 
 pub(super) const LANE: usize = 32;
+const HALF: usize = LANE / 2;
 const BLOCK: usize = 64;
 const EVEN: u64 = 0x5555_5555_5555_5555;
 
-/// How many bytes stand before the first that is a quote, a backslash, a control character or not ASCII.
+/// The bytes that a string is not copied past without a look: quotes, backslashes, controls and all that is not ASCII.
+#[inline(always)]
+fn is_special(byte: u8) -> bool {
+    !(0x20..0x7f).contains(&byte) | (byte == b'"') | (byte == b'\\')
+}
+
+/// A bit for each special byte. Adding one takes DEL round to the negative numbers.
+#[inline(always)]
+fn special_bits(half: &[u8; HALF]) -> u64 {
+    dispatch!(Level::baseline(), simd => {
+        let half: i8x16<_> = u8x16::load_array_ref(simd, half).bitcast();
+        (half.simd_eq(b'"'.cast_signed()) | half.simd_eq(b'\\'.cast_signed()) | (half + 1).simd_lt(0x21)).to_bitmask()
+    })
+}
+
+/// How many bytes of a lane stand before the first special one, if it has one.
 #[inline(always)]
 pub(super) fn plain_prefix(lane: &[u8; LANE]) -> Option<usize> {
-    let found = dispatch!(Level::baseline(), simd => {
-        let lane: i8x32<_> = u8x32::load_array_ref(simd, lane).bitcast();
-        (lane.simd_eq(b'"'.cast_signed()) | lane.simd_eq(b'\\'.cast_signed()) | lane.simd_lt(0x20)).to_bitmask()
-    });
+    let found = lane.as_chunks().0.iter().rev().fold(0, |later, half| later << HALF | special_bits(half));
     (found != 0).then(|| found.trailing_zeros() as usize)
+}
+
+/// The same for any text. Its last bytes are read along with some that were read before.
+#[inline]
+pub(super) fn first_special(text: &[u8]) -> Option<usize> {
+    let Some(last) = text.last_chunk() else { return text.iter().position(|&byte| is_special(byte)) };
+    let within = |start: usize, half| {
+        Some(special_bits(half)).filter(|&found| found != 0).map(|found| start + found.trailing_zeros() as usize)
+    };
+    let mut halves = text.as_chunks().0.iter().enumerate();
+    halves.find_map(|(index, half)| within(index * HALF, half)).or_else(|| within(text.len() - HALF, last))
 }
 
 /// The index of the first quote or backslash from `at` on.
@@ -155,6 +179,16 @@ mod tests {
     use serde_json::{Value as Json, json};
 
     use super::*;
+
+    #[test]
+    fn every_byte_is_special_or_not_wherever_it_stands() {
+        for (byte, at) in (0..=255).flat_map(|byte| (0..LANE).map(move |at| (byte, at))) {
+            let mut lane = [b'a'; LANE];
+            lane[at] = byte;
+            let wanted = is_special(byte).then_some(at);
+            assert_eq!([plain_prefix(&lane), first_special(&lane), first_special(&lane[..=at])], [wanted; 3]);
+        }
+    }
 
     fn containers() -> impl Strategy<Value = Json> {
         let text = || r#"[\\\\"{}\[\]a;=é]{0,70}|\\{0,140}"#;

@@ -90,8 +90,7 @@ impl Writer {
             let (rule_identity, rule_text) = &self.rules[verdict.rule];
             let id = xxh3_128([identity.to_le_bytes(), rule_identity.to_le_bytes()].as_flattened());
             raw(out, "{\"id\":\"");
-            let digits = |byte: u8| [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
-            out.extend_from_slice(id.to_be_bytes().map(digits).as_flattened());
+            out.extend_from_slice(&hex(id));
             out.extend_from_slice(&self.head);
             out.extend_from_slice(rule_text);
             raw(out, verdict.outcome.name());
@@ -167,6 +166,17 @@ impl Writer {
         write_joined(out, b"[]", references, |out, reference| write_image(out, Image::split(reference)));
         raw(out, "}\n");
     }
+}
+
+/// Without a table, so that it is vectorised.
+#[inline]
+fn hex(number: u128) -> [u8; 32] {
+    let mut digits = [0; 32];
+    for (pair, byte) in digits.as_chunks_mut().0.iter_mut().zip(number.to_be_bytes()) {
+        *pair = [byte >> 4, byte & 15];
+    }
+    digits.iter_mut().for_each(|digit| *digit += if *digit < 10 { b'0' } else { b'a' - 10 });
+    digits
 }
 
 fn write_image(out: &mut Vec<u8>, image: Image<'_>) {

@@ -37,21 +37,27 @@ impl Parser {
 
     /// Whether the input is one value, and nothing else.
     pub fn validate(&mut self, input: &[u8], deepest: usize) -> Result<(), Unparsed> {
-        match token(input, self.value(input, deepest)?.1) {
+        match token(input, self.walk(input, deepest, Place::Other)?.1) {
             Err(Unparsed::Invalid(end)) if end == input.len() => Ok(()),
             stray => Err(Unparsed::Invalid(stray?.1)),
         }
     }
 
     fn document(&mut self, input: &[u8], deepest: usize, place: Place) -> Result<(Doc, usize), Unparsed> {
+        let (root, end) = self.walk(input, deepest, place)?;
+        let text = simdutf8::basic::from_utf8(&self.text[..self.filled]).or(Err(Unparsed::Invalid(0)))?;
+        Ok((Doc { slots: self.joined(root), text: text.into() }, end))
+    }
+
+    /// Checks a value, its UTF-8 too, and leaves its parts in the scratch space. Its slot, and its length.
+    fn walk(&mut self, input: &[u8], deepest: usize, place: Place) -> Result<(Slot, usize), Unparsed> {
         let input = &input[..input.len().min(Doc::MAX_INPUT_BYTES)];
         self.text.resize(self.text.len().max(input.len() + LANE), 0);
         (self.filled, self.deepest) = (0, deepest);
         self.levels.iter_mut().take_while(|level| !level.is_empty()).for_each(Vec::clear);
         let mut root = Slot::EMPTY;
         let end = self.read(input, 0, &mut root, 0, place).inspect_err(|_| self.levels.clear())?;
-        let text = simdutf8::basic::from_utf8(&self.text[..self.filled]).or(Err(Unparsed::Invalid(0)))?;
-        Ok((Doc { slots: self.joined(root), text: text.into() }, end))
+        Ok((root, end))
     }
 
     fn joined(&self, root: Slot) -> Box<[Slot]> {
@@ -141,7 +147,7 @@ impl Parser {
         let deepest = self.deepest.saturating_sub(depth);
         let scanned = after(b'[', input, at).ok().filter(|_| deepest > 1);
         let scanned = scanned.and_then(|inside| scan::shallow_container_end(input, inside, 1, deepest - 1));
-        scanned.map_or_else(|| Ok(at + Parser::default().value(&input[at..], deepest)?.1), Ok)
+        scanned.map_or_else(|| Ok(at + Parser::default().walk(&input[at..], deepest, Place::Other)?.1), Ok)
     }
 
     /// Copies the string whose inside starts at `at`. Its place in the text, and the index after its quote.
