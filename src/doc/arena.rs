@@ -69,6 +69,11 @@ impl Arena {
         Ok(())
     }
 
+    #[inline]
+    pub fn steps_left(&self) -> usize {
+        self.left.get() as usize
+    }
+
     /// An error if any step of this evaluation was refused, whoever caught that.
     #[inline]
     pub fn check_limit(&self) -> Res<'_, ()> {

@@ -3,12 +3,14 @@
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::Value as Json;
 
 use super::{Case, Engine};
 use crate::admission::Request;
 use crate::cluster::{Lookup, View};
 use crate::doc::{Arena, Doc, Res, Stop, Value, any, redact, tree};
+use crate::lang::cel;
+use crate::lang::shared::Shared;
 
 pub(super) const KIND_UNKNOWN: &str = "the kind of this custom resource is not known; pass its CRD with --context";
 const NAME_UNKNOWN: &str = "a generated name shows only in a response; that needs RequestResponse";
@@ -24,7 +26,10 @@ pub(super) struct Facts<'a> {
     pub default_registry: &'a str,
     /// Kyverno's `request`, and the same for the old object replayed.
     pub kyverno_request: [OnceCell<Value<'a>>; 2],
+    pub kyverno_images: OnceCell<Res<'a, Option<Value<'a>>>>,
+    pub kyverno_results: Shared<'a, Value<'a>>,
     pub cel_request: OnceCell<Value<'a>>,
+    pub cel_results: cel::Results<'a>,
     /// This run only words a verdict: secret values are hidden from it.
     redacted: bool,
     sensitive: bool,
@@ -47,7 +52,10 @@ impl<'a> Facts<'a> {
             as_scan,
             default_registry,
             cel_request,
+            cel_results: cel::Results::default(),
             kyverno_request,
+            kyverno_images: OnceCell::new(),
+            kyverno_results: Shared::default(),
             redacted,
             sensitive,
             read_secret,
@@ -146,7 +154,8 @@ impl<'a> Facts<'a> {
 
 fn unseen_namespace(name: &str) -> Doc {
     let reason = format!("the Namespace {name} is in neither the log nor the context; pass it with --context");
-    let labels = tree::open(json!({"kubernetes.io/metadata.name": name}), &reason);
-    let metadata = tree::open(json!({"name": name, "labels": labels}), &reason);
-    Doc::from_tree(&tree::open(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}), &reason))
+    let open = |members: Vec<(&str, Json)>| tree::open(Json::from_iter(members), &reason);
+    let labels = open(vec![("kubernetes.io/metadata.name", name.into())]);
+    let metadata = open(vec![("name", name.into()), ("labels", labels)]);
+    Doc::from_tree(&open(vec![("apiVersion", "v1".into()), ("kind", "Namespace".into()), ("metadata", metadata)]))
 }

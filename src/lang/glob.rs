@@ -12,6 +12,7 @@ enum Shape {
     Exact,
     Prefix,
     Suffix,
+    Infix,
     General,
 }
 
@@ -21,6 +22,7 @@ impl Glob {
             _ if !has_wildcard(text) => Shape::Exact,
             (Some(prefix), _) if !has_wildcard(prefix) => Shape::Prefix,
             (_, Some(suffix)) if !has_wildcard(suffix) => Shape::Suffix,
+            (Some(start), _) if start.strip_prefix('*').is_some_and(|infix| !has_wildcard(infix)) => Shape::Infix,
             _ => Shape::General,
         };
         Self { text: text.into(), shape }
@@ -40,6 +42,7 @@ impl Glob {
             Shape::Exact => *self.text == *text,
             Shape::Prefix => text.starts_with(&self.text[..self.text.len() - 1]),
             Shape::Suffix => text.ends_with(&self.text[1..]),
+            Shape::Infix => text.contains(&self.text[1..self.text.len() - 1]),
             Shape::General => matches(&self.text, text),
         }
     }
@@ -92,6 +95,9 @@ mod tests {
             ("a*b*c", "abxbyd", false),
             ("[ab]", "a", false),
             ("prod-*", "prod", false),
+            ("*é*", "èéè", true),
+            ("*ab*", "a-b", false),
+            ("**", "", true),
             ("*é?", "èéé", true),
         ];
         for (glob, text, wanted) in cases {

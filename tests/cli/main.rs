@@ -16,6 +16,7 @@ mod replay;
 mod rollout;
 mod scan;
 mod shadow;
+mod sharing;
 mod starter;
 mod state;
 mod story;

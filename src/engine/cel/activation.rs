@@ -6,7 +6,7 @@ use crate::audit::Time;
 use crate::doc::{Arena, Res, Stop, Value};
 use crate::engine::Facts;
 use crate::engine::lookup::Query;
-use crate::lang::cel::{Activation, Dialect, Global, Program};
+use crate::lang::cel::{Activation, Dialect, Global, Program, Results};
 
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
@@ -51,6 +51,10 @@ impl<'a> Frame<'a> {
 impl<'a> Activation<'a> for Frame<'a> {
     fn arena(&self) -> &'a Arena {
         self.facts.arena
+    }
+
+    fn results(&self) -> &Results<'a> {
+        &self.facts.cel_results
     }
 
     fn now(&self) -> Time {

@@ -11,7 +11,7 @@ pub(super) fn built_in<'a>(facts: &'a Facts<'a>, name: &str, replaying_old: bool
         "request" => {
             Some(Ok(*facts.kyverno_request[usize::from(replaying_old)].get_or_init(|| request(facts, replaying_old))))
         }
-        "images" => images(facts).transpose(),
+        "images" => facts.kyverno_images.get_or_init(|| images(facts)).transpose(),
         "serviceAccountNamespace" => Some(Ok(Value::Str(account()?.0))),
         "serviceAccountName" => Some(Ok(Value::Str(account()?.1))),
         _ => None,
@@ -56,7 +56,8 @@ fn images<'a>(facts: &'a Facts<'a>) -> Res<'a, Option<Value<'a>>> {
         for (index, container) in spec.at(&[list])?.items().enumerate() {
             let (name, reference) = (container?.text_at(&["name"])?, container?.text_at(&["image"])?);
             if !reference.trim().is_empty() {
-                let pointer = arena.format(format_args!("{prefix}/spec/{list}/{index}/image"));
+                let pointer =
+                    arena.concat(&[&prefix, "/spec/", list, "/", itoa::Buffer::new().format(index), "/image"]);
                 found.push((name, Ok(described(reference, pointer, facts.default_registry, arena)?)));
             }
         }

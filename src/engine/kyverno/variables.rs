@@ -7,6 +7,7 @@ use super::{context, request};
 use crate::admission::Operation;
 use crate::doc::{Entry as Member, Res, Stop, Value};
 use crate::lang::jmespath::{Env, Expression};
+use crate::lang::search;
 use crate::lang::template::Variables;
 use crate::policy::Policy;
 use crate::policy::kyverno::Entry;
@@ -89,6 +90,27 @@ impl<'a> Scope<'a> {
         request::built_in(self.facts, name, self.replaying_old)
     }
 
+    /// Then every rule gets the same result from it.
+    fn reads_only_the_request(&self, expression: &Expression) -> bool {
+        let hides = |frame: &Frame<'_>| matches!(frame.binding, Binding::Entry(entry, _) if entry.name == "request");
+        matches!(expression.roots(), Some([only]) if &**only == "request")
+            && !self.replaying_old
+            && !self.frames().any(hides)
+    }
+
+    fn search(&self, expression: &'a Expression) -> Res<'a, Value<'a>> {
+        let Some(names) = expression.roots() else { return expression.search(self.everything(), self.env()) };
+        let mut root = self.facts.arena.vec();
+        root.reserve_exact(names.len());
+        for name in names {
+            match self.lookup(name) {
+                Some(Err(stop)) if stop.is_error() => return Err(stop),
+                found => root.extend(found.map(|value| Member { key: Value::Str(name), value })),
+            }
+        }
+        expression.search(Value::Map(root.into_bump_slice()), self.env())
+    }
+
     /// Every name, for an expression that reads the whole context.
     fn everything(&self) -> Value<'a> {
         let entries = self
@@ -122,23 +144,19 @@ impl<'a> Variables<'a> for Scope<'a> {
                 return Err(stop);
             }
         }
-        let Some(names) = expression.roots() else { return expression.search(self.everything(), self.env()) };
-        let mut root = self.facts.arena.vec();
-        root.reserve_exact(names.len());
-        for name in names {
-            match self.lookup(name) {
-                Some(Err(stop)) if stop.is_error() => return Err(stop),
-                found => root.extend(found.map(|value| Member { key: Value::Str(name), value })),
-            }
+        if self.reads_only_the_request(expression) {
+            return self.facts.kyverno_results.get(expression.key(), self.facts.arena, || self.search(expression));
         }
-        expression.search(Value::Map(root.into_bump_slice()), self.env())
+        self.search(expression)
     }
 }
 
 /// The name stands in the text as a word, and not after a dot.
 fn mentions(text: &str, name: &str) -> bool {
-    text.match_indices(name).any(|(at, _)| {
-        !text[..at].ends_with(|before: char| before == '.' || before.is_ascii_alphanumeric())
-            && !text[at + name.len()..].starts_with(|after: char| after == '_' || after.is_ascii_alphanumeric())
+    let ends = search::split(text, name)
+        .scan(0, |start, part| Some(std::mem::replace(start, *start + part.len() + name.len())));
+    ends.skip(1).any(|end| {
+        !text[..end - name.len()].ends_with(|before: char| before == '.' || before.is_ascii_alphanumeric())
+            && !text[end..].starts_with(|after: char| after == '_' || after.is_ascii_alphanumeric())
     })
 }

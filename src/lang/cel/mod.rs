@@ -19,6 +19,7 @@ pub(super) mod testing;
 mod tests;
 mod time;
 
+use super::shared::Shared;
 use crate::audit::Time;
 use crate::doc::{Arena, Res, Stop, Value};
 
@@ -48,9 +49,14 @@ pub struct Declarations<'d> {
     pub variables: &'d [String],
 }
 
+/// What the expressions of every rule have found in one request.
+#[derive(Default)]
+pub struct Results<'a>(Shared<'a, optional::Found<'a>>);
+
 /// The values of those names, for one request.
 pub trait Activation<'a> {
     fn arena(&self) -> &'a Arena;
+    fn results(&self) -> &Results<'a>;
     /// The event's time.
     fn now(&self) -> Time;
     fn global(&self, name: Global) -> Res<'a, Value<'a>>;

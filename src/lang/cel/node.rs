@@ -11,6 +11,7 @@ use super::path::Path;
 use super::{Activation, Global, literal};
 use crate::doc::{Arena, Doc, Res, Special, Stop, Value};
 use crate::lang::regex::Regex;
+use crate::lang::shared::Key;
 
 #[derive(Debug)]
 #[repr(u8)]
@@ -27,6 +28,8 @@ pub(super) enum Node {
     Variable(usize),
     Unknown(&'static str),
     Path(Box<Path>),
+    /// It reads nothing but the request.
+    Shared(Key, Box<Node>),
     /// Each element with whether it is optional.
     List(Box<[(Node, bool)]>),
     Map(Box<[(Node, Node, bool)]>),
@@ -126,6 +129,7 @@ impl Node {
     pub fn find<'a>(&'a self, scope: &Scope<'_, 'a>) -> Res<'a, Found<'a>> {
         match self {
             Node::Path(path) => path.find(scope),
+            Node::Shared(key, inner) => shared(*key, inner, scope),
             _ => self.eval(scope).map(Found::from),
         }
     }
@@ -140,7 +144,7 @@ impl Node {
             Node::Bytes(bytes) => arena.step(1).map(|()| arena.special(Special::Bytes(bytes))),
             Node::Variable(index) => scope.activation.variable(*index),
             Node::Unknown(reason) => Err(Stop::Unknown(reason)),
-            Node::Path(path) => path.find(scope)?.value(arena),
+            Node::Path(_) | Node::Shared(..) => self.find(scope)?.value(arena),
             Node::List(items) => literal::list(items, scope),
             Node::Map(entries) => literal::map(entries, scope),
             Node::Test(test) => test.eval(scope).map(Value::Bool),
@@ -165,6 +169,11 @@ impl Node {
             Node::Call(call) => call.eval(scope),
         }
     }
+}
+
+#[inline(never)]
+fn shared<'a>(key: Key, node: &'a Node, scope: &Scope<'_, 'a>) -> Res<'a, Found<'a>> {
+    scope.activation.results().0.get(key, scope.arena, || node.find(scope))
 }
 
 impl Test {

@@ -24,10 +24,20 @@ impl Path {
     pub fn extend(operand: Node, key: Node, optional: bool) -> Node {
         let mut path = match operand {
             Node::Path(path) => path,
+            Node::Shared(_, inner) if matches!(*inner, Node::Path(_)) => return Self::extend(*inner, key, optional),
             root => Box::new(Path { root, steps: Vec::new() }),
         };
         path.steps.push(Step { key, optional });
         Node::Path(path)
+    }
+
+    pub fn root(&self) -> &Node {
+        &self.root
+    }
+
+    /// Each key, with whether it is marked as optional.
+    pub fn steps(&self) -> impl Iterator<Item = (&Node, bool)> {
+        self.steps.iter().map(|step| (&step.key, step.optional))
     }
 
     pub fn find<'a>(&'a self, scope: &Scope<'_, 'a>) -> Res<'a, Found<'a>> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Activation, CompileError, Declarations, Dialect, Global, Program, time};
+use super::{Activation, CompileError, Declarations, Dialect, Global, Program, Results, time};
 use crate::audit::Time;
 use crate::doc::{Arena, Doc, Res, Special, Stop, Value};
 
@@ -12,11 +12,16 @@ pub const NOW: Time = Time(1_735_787_045 * Time::SECOND);
 struct Fixed<'a> {
     arena: &'a Arena,
     object: Value<'a>,
+    results: Results<'a>,
 }
 
 impl<'a> Activation<'a> for Fixed<'a> {
     fn arena(&self) -> &'a Arena {
         self.arena
+    }
+
+    fn results(&self) -> &Results<'a> {
+        &self.results
     }
 
     fn now(&self) -> Time {
@@ -55,7 +60,7 @@ pub fn eval(expression: &str, dialect: Dialect) -> Result<String, String> {
 pub fn eval_on(expression: &str, dialect: Dialect, object: &Json) -> Result<String, String> {
     let program = compile(expression, dialect).map_err(|error| format!("compile: {}", error.message))?;
     let (arena, object) = (Arena::default(), Doc::from_tree(object));
-    let result = program.eval(&Fixed { arena: &arena, object: object.root() });
+    let result = program.eval(&Fixed { arena: &arena, object: object.root(), results: Results::default() });
     result.and_then(|value| show(value, &arena)).map_err(|stop| match stop {
         Stop::Unknown(reason) => format!("unknown: {reason}"),
         other => other.to_string(),

@@ -13,6 +13,7 @@ mod tree;
 mod walk;
 
 pub(super) use self::kyverno::encoding;
+use super::shared::Key;
 use crate::audit::Time;
 use crate::doc::{Arena, Res, Value};
 
@@ -29,6 +30,7 @@ pub struct Env<'a> {
 #[derive(Debug)]
 pub struct Expression {
     text: Box<str>,
+    key: Key,
     tree: tree::Node,
     roots: Option<Vec<Box<str>>>,
 }
@@ -44,11 +46,15 @@ impl Expression {
         })?;
         let mut roots = Vec::new();
         let roots = tree.roots(&mut roots).map(|()| roots);
-        Ok(Expression { text: text.into(), tree, roots })
+        Ok(Expression { text: text.into(), key: Key::of(text), tree, roots })
     }
 
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    pub fn key(&self) -> Key {
+        self.key
     }
 
     /// The distinct keys that it reads from its input; `None` if it uses the input in any other way.

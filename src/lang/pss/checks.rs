@@ -147,7 +147,7 @@ fn loose_profiles<'a>(pod: &Pod<'a>, key: &str, found: &mut Findings<'a>) -> Res
         let profile = context.at(&[key])?;
         let sort = profile.text_at(&["type"])?;
         if !profile.is_null() && !matches!(sort, "RuntimeDefault" | "Localhost") {
-            found.add(owner, format_args!("securityContext.{key}.type"), Fault::Value(sort));
+            found.add(owner, &["securityContext.", key, ".type"], Fault::Value(sort));
         }
         Ok(())
     })
@@ -246,7 +246,7 @@ fn restricted_capabilities<'a>(pod: &Pod<'a>, found: &mut Findings<'a>) -> Res<'
 fn host_namespaces<'a>(pod: &Pod<'a>, found: &mut Findings<'a>) -> Res<'a, ()> {
     for key in ["hostNetwork", "hostPID", "hostIPC"] {
         if pod.spec.at(&[key])?.as_bool() == Some(true) {
-            found.add(None, format_args!("{key}"), TRUE);
+            found.add(None, &[key], TRUE);
         }
     }
     Ok(())
@@ -256,7 +256,7 @@ fn host_paths<'a>(pod: &Pod<'a>, found: &mut Findings<'a>) -> Res<'a, ()> {
     for (index, volume) in pod.spec.at(&["volumes"])?.items().enumerate() {
         let source = volume?.at(&["hostPath"])?;
         if !source.is_null() {
-            found.add(None, format_args!("volumes[{index}].hostPath"), Fault::Value(source.text_at(&["path"])?));
+            found.add_in(None, "volumes", index, "hostPath", Fault::Value(source.text_at(&["path"])?));
         }
     }
     Ok(())
@@ -267,7 +267,7 @@ fn host_ports<'a>(pod: &Pod<'a>, found: &mut Findings<'a>) -> Res<'a, ()> {
         for (index, port) in container.value.at(&["ports"])?.items().enumerate() {
             if let Some(number) = port?.at(&["hostPort"])?.as_number().filter(|number| *number != 0.0) {
                 let fault = Fault::Value(found.arena.format(format_args!("{number}")));
-                found.add(Some(container), format_args!("ports[{index}].hostPort"), fault);
+                found.add_in(Some(container), "ports", index, "hostPort", fault);
             }
         }
     }
@@ -284,10 +284,10 @@ fn probe_hosts<'a>(pod: &Pod<'a>, found: &mut Findings<'a>) -> Res<'a, ()> {
             (hooks, "lifecycle.", "postStart"),
             (hooks, "lifecycle.", "preStop"),
         ] {
-            let handler = holder.at(&[key])?;
+            let Some(handler) = holder.get(key)? else { continue };
             for action in ["httpGet", "tcpSocket"] {
                 if !handler.text_at(&[action, "host"])?.is_empty() {
-                    found.add(Some(container), format_args!("{prefix}{key}.{action}.host"), Fault::Unlisted);
+                    found.add(Some(container), &[prefix, key, ".", action, ".host"], Fault::Unlisted);
                 }
             }
         }
@@ -317,7 +317,7 @@ fn volume_types<'a>(pod: &Pod<'a>, found: &mut Findings<'a>) -> Res<'a, ()> {
     for (index, volume) in pod.spec.at(&["volumes"])?.items().enumerate() {
         if first_set(volume?, ALLOWED_VOLUMES)?.is_none() {
             let sort = first_set(volume?, FORBIDDEN_VOLUMES)?.unwrap_or("unknown");
-            found.add(None, format_args!("volumes[{index}].{sort}"), Fault::Value(""));
+            found.add_in(None, "volumes", index, sort, Fault::Value(""));
         }
     }
     Ok(())
@@ -360,9 +360,7 @@ fn se_linux<'a>(pod: &Pod<'a>, found: &mut Findings<'a>) -> Res<'a, ()> {
             match (key, options.text_at(&[key])?) {
                 (_, "") | ("type", "container_t" | "container_init_t" | "container_kvm_t") => {}
                 ("type", "container_engine_t") if pod.minor >= 31 => {}
-                (_, value) => {
-                    found.add(owner, format_args!("securityContext.seLinuxOptions.{key}"), Fault::Value(value))
-                }
+                (_, value) => found.add(owner, &["securityContext.seLinuxOptions.", key], Fault::Value(value)),
             }
         }
         Ok(())
@@ -405,7 +403,7 @@ fn sysctls<'a>(pod: &Pod<'a>, found: &mut Findings<'a>) -> Res<'a, ()> {
     for (index, sysctl) in pod.security?.at(&["sysctls"])?.items().enumerate() {
         let name = sysctl?.text_at(&["name"])?;
         if !SAFE_SYSCTLS.iter().any(|&(safe, since)| safe == name && pod.minor >= since) {
-            found.add(None, format_args!("securityContext.sysctls[{index}].name"), Fault::Value(name));
+            found.add_in(None, "securityContext.sysctls", index, "name", Fault::Value(name));
         }
     }
     Ok(())

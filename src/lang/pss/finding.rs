@@ -1,13 +1,13 @@
 //! What a check finds, and how Kyverno words it.
 
-use std::fmt::{self, Write};
-
-use bumpalo::collections::Vec as BumpVec;
+use bumpalo::collections::{String as BumpString, Vec as BumpVec};
 
 use super::pod::{Container, Layout};
 use crate::doc::{Arena, Res};
+use crate::lang::search::split;
 
 const ANNOTATION: &str = "metadata.annotations[";
+const USUAL_FIELD_BYTES: usize = 96;
 
 #[derive(Clone, Copy)]
 pub enum Fault<'a> {
@@ -42,18 +42,26 @@ impl<'a> Findings<'a> {
         Self { list: arena.vec(), reason: None, arena }
     }
 
-    /// A field of this container, or else of the Pod's spec.
-    pub fn add(&mut self, owner: Option<&Container<'a>>, field: fmt::Arguments<'_>, fault: Fault<'a>) {
-        let field = match owner {
-            Some(Container { list, index, .. }) => self.arena.format(format_args!("spec.{list}[{index}].{field}")),
-            None => self.arena.format(format_args!("spec.{field}")),
-        };
+    /// A field, given in pieces, of this container or else of the Pod's spec.
+    pub fn add(&mut self, owner: Option<&Container<'a>>, pieces: &[&str], fault: Fault<'a>) {
+        let mut field = BumpString::with_capacity_in(USUAL_FIELD_BYTES, self.arena.bump());
+        field.push_str("spec.");
+        if let Some(Container { list, index, .. }) = owner {
+            push(&mut field, &[list, "[", itoa::Buffer::new().format(*index), "]."]);
+        }
+        push(&mut field, pieces);
+        let field = field.into_bump_str();
         self.list.push(Finding { field, container: owner.map(|owner| owner.value.text_at(&["name"])), fault });
+    }
+
+    /// A field of one element of a list.
+    pub fn add_in(&mut self, owner: Option<&Container<'a>>, list: &str, index: usize, key: &str, fault: Fault<'a>) {
+        self.add(owner, &[list, "[", itoa::Buffer::new().format(index), "].", key], fault);
     }
 
     /// A field in the security context of this container, or else of the Pod.
     pub fn add_security(&mut self, owner: Option<&Container<'a>>, field: &str, fault: Fault<'a>) {
-        self.add(owner, format_args!("securityContext.{field}"), fault);
+        self.add(owner, &["securityContext.", field], fault);
     }
 
     pub fn add_annotation(&mut self, key: &str, value: &'a str) {
@@ -61,21 +69,21 @@ impl<'a> Findings<'a> {
         self.list.push(Finding { field, container: None, fault: Fault::Value(value) });
     }
 
-    pub fn describe(&self, reason: &str, layout: Layout, out: &mut impl Write) -> fmt::Result {
-        write!(out, "(Forbidden reason: {reason}, field error list: [")?;
+    pub fn describe(&self, reason: &str, layout: Layout, out: &mut BumpString<'_>) {
+        push(out, &["(Forbidden reason: ", reason, ", field error list: ["]);
         for (index, finding) in self.list.iter().filter(|found| !matches!(found.fault, Fault::Unlisted)).enumerate() {
-            out.write_str(if index == 0 { "" } else { ", " })?;
-            finding.describe(layout, out)?;
+            out.push_str(if index == 0 { "" } else { ", " });
+            finding.describe(layout, out);
         }
-        out.write_str("])")
+        out.push_str("])");
     }
 }
 
 impl<'a> Finding<'a> {
     /// The field's place in the object, between slashes.
     pub fn path(&self, layout: Layout, arena: &'a Arena) -> &'a str {
-        let mut path = arena.string();
-        let mut step = |key: &str| path.extend(["/", key]);
+        let mut path = BumpString::with_capacity_in(USUAL_FIELD_BYTES, arena.bump());
+        let mut step = |key: &str| push(&mut path, &["/", key]);
         if let Some(key) = self.field.strip_prefix(ANNOTATION).and_then(|rest| rest.strip_suffix(']')) {
             layout.annotated.iter().copied().chain(["metadata", "annotations", key]).for_each(step);
         } else {
@@ -87,28 +95,33 @@ impl<'a> Finding<'a> {
         path.into_bump_str()
     }
 
-    fn describe(&self, layout: Layout, out: &mut impl Write) -> fmt::Result {
+    fn describe(&self, layout: Layout, out: &mut BumpString<'_>) {
         // Kyverno replaces these two words wherever they stand, and `metadata` even for a Pod.
-        for (index, part) in self.field.split("spec").enumerate() {
+        for (index, part) in split(self.field, "spec").enumerate() {
             if index > 0 {
-                layout.template.iter().try_for_each(|key| write!(out, "{key}."))?;
-                out.write_str("spec")?;
+                layout.template.iter().for_each(|key| push(out, &[key, "."]));
+                out.push_str("spec");
             }
-            join(part.split("metadata"), "spec.template.metadata", out)?;
+            join(split(part, "metadata"), "spec.template.metadata", out);
         }
         match self.fault {
-            Fault::Missing => out.write_str(": Required value"),
-            Fault::Value("") | Fault::Unlisted => out.write_str(": Forbidden"),
-            Fault::Value(value) => write!(out, " is forbidden, forbidden values found: {value}"),
+            Fault::Missing => out.push_str(": Required value"),
+            Fault::Value("") | Fault::Unlisted => out.push_str(": Forbidden"),
+            Fault::Value(value) => push(out, &[" is forbidden, forbidden values found: ", value]),
             Fault::Values(values) => {
-                out.write_str(" is forbidden, forbidden values found: [")?;
-                join(values.iter().copied(), " ", out)?;
-                out.write_str("]")
+                out.push_str(" is forbidden, forbidden values found: [");
+                join(values.iter().copied(), " ", out);
+                out.push(']');
             }
         }
     }
 }
 
-fn join<'t>(parts: impl Iterator<Item = &'t str>, separator: &str, out: &mut impl Write) -> fmt::Result {
-    parts.enumerate().try_for_each(|(index, part)| write!(out, "{}{part}", if index == 0 { "" } else { separator }))
+#[inline]
+pub fn push(out: &mut BumpString<'_>, parts: &[&str]) {
+    parts.iter().for_each(|part| out.push_str(part));
+}
+
+fn join<'t>(parts: impl Iterator<Item = &'t str>, separator: &str, out: &mut BumpString<'_>) {
+    parts.enumerate().for_each(|(index, part)| push(out, &[if index == 0 { "" } else { separator }, part]));
 }

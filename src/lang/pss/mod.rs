@@ -7,8 +7,6 @@ mod pod;
 #[cfg(test)]
 mod tests;
 
-use std::fmt::Write;
-
 pub use exclusion::Exclusion;
 
 use crate::doc::{Arena, Res, Stop, Value};
@@ -93,11 +91,9 @@ impl Standard {
         }
         let Some(first) = failed.first().and_then(|(_, findings)| findings.list.first()) else { return undecided };
         let mut detail = arena.string();
-        // Writing to memory cannot fail.
-        let _ = write!(detail, "It violates PodSecurity \"{}\": ", self.label);
-        for (reason, findings) in &failed {
-            let _ = findings.describe(reason, layout, &mut detail);
-        }
+        detail.reserve(256 * failed.len());
+        finding::push(&mut detail, &["It violates PodSecurity \"", &self.label, "\": "]);
+        failed.iter().for_each(|(reason, findings)| findings.describe(reason, layout, &mut detail));
         Ok(Outcome::Fail {
             detail: detail.into_bump_str(),
             path: Some(first.path(layout, arena)),

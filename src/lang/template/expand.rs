@@ -6,6 +6,7 @@ use super::variable::Variable;
 use super::{Variables, scan};
 use crate::doc::{Arena, Entry, Res, Stop, Value};
 use crate::lang::go;
+use crate::lang::search::{split, split_once};
 
 /// Bounds the stack when a list or map holds a variable that yields it again.
 const DEEPEST: usize = 128;
@@ -102,26 +103,28 @@ fn rebuild<'a>(value: Value<'a>, path: &str, depth: usize, variables: &impl Vari
     members.finish()
 }
 
+#[inline]
 fn has_braces<'a>(value: Value<'a>, arena: &'a Arena) -> Res<'a, bool> {
-    if let Value::Str(text) = value {
-        return Ok(split_once(text, "{{").is_some());
+    match value {
+        Value::Str(text) => Ok(text.contains("{{")),
+        _ => some_part_has_braces(value, arena),
     }
-    let keys_and_values = value.as_map().into_iter().flat_map(|map| map.entries());
-    for part in value.items().chain(keys_and_values.flat_map(|entry| [Ok(entry.key), entry.value])).flatten() {
-        arena.step(1)?;
-        if has_braces(part, arena)? {
+}
+
+fn some_part_has_braces<'a>(value: Value<'a>, arena: &'a Arena) -> Res<'a, bool> {
+    let has =
+        |part: Res<'a, Value<'a>>| part.map_or(Ok(false), |part| arena.step(1).and_then(|()| has_braces(part, arena)));
+    for item in value.items() {
+        if has(item)? {
+            return Ok(true);
+        }
+    }
+    for entry in value.as_map().into_iter().flat_map(|map| map.entries()) {
+        if has(Ok(entry.key))? || has(entry.value)? {
             return Ok(true);
         }
     }
     Ok(false)
-}
-
-/// Short texts are not worth the table that the standard search builds.
-fn split_once<'a>(text: &'a str, mark: &str) -> Option<(&'a str, &'a str)> {
-    let (bytes, first) = (text.as_bytes(), mark.as_bytes().first().filter(|_| text.len() <= 512));
-    let Some(&first) = first else { return text.split_once(mark) };
-    let at = memchr::memchr_iter(first, bytes).find(|&at| bytes[at..].starts_with(mark.as_bytes()))?;
-    Some((&text[..at], &text[at + mark.len()..]))
 }
 
 fn replace<'a>(text: &'a str, from: &str, to: &str, arena: &'a Arena) -> &'a str {
@@ -129,7 +132,7 @@ fn replace<'a>(text: &'a str, from: &str, to: &str, arena: &'a Arena) -> &'a str
         return text;
     }
     let mut replaced = arena.string();
-    for (index, part) in text.split(from).enumerate() {
+    for (index, part) in split(text, from).enumerate() {
         replaced.push_str(if index == 0 { "" } else { to });
         replaced.push_str(part);
     }

@@ -70,7 +70,8 @@ impl Compiler<'_> {
         let Expr::Select(select) = &field.expr else {
             return Err(self.error(field, "has() takes a field selection, as in `has(object.spec)`"));
         };
-        Ok(Node::Test(Test::HasValue(Box::new(self.select(&select.operand, &select.field, true)?))))
+        let path = self.select(&select.operand, &select.field, true)?;
+        Ok(Node::Test(Test::HasValue(Box::new(self.shared(path)))))
     }
 
     fn scoped<T>(&mut self, variables: &[IdedExpr], work: impl FnOnce(&mut Self) -> Compiled<T>) -> Compiled<T> {

@@ -3,6 +3,7 @@
 mod calls;
 mod macros;
 mod names;
+mod sharing;
 
 use std::cmp::Ordering;
 
@@ -58,7 +59,11 @@ impl Compiler<'_> {
             _ => self.aggregate(expr),
         };
         self.depth -= 1;
-        node
+        node.map(|node| self.shared(node))
+    }
+
+    fn shared(&self, node: Node) -> Node {
+        sharing::share(node, self.declarations.dialect)
     }
 
     fn boxed(&mut self, expr: &IdedExpr) -> Compiled<Box<Node>> {

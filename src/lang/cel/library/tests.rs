@@ -6,14 +6,18 @@ use serde_json::json;
 
 use crate::audit::Time;
 use crate::doc::{Arena, Doc, Res, Stop, Value, tree};
-use crate::lang::cel::{Activation, Declarations, Dialect, Global, Program};
+use crate::lang::cel::{Activation, Declarations, Dialect, Global, Program, Results};
 
 /// Answers a lookup with what was asked, and a few items.
-struct Echo<'a>(&'a Arena);
+struct Echo<'a>(&'a Arena, Results<'a>);
 
 impl<'a> Activation<'a> for Echo<'a> {
     fn arena(&self) -> &'a Arena {
         self.0
+    }
+
+    fn results(&self) -> &Results<'a> {
+        &self.1
     }
 
     fn now(&self) -> Time {
@@ -44,7 +48,7 @@ fn check(cases: &str, dialect: Dialect) {
         let program =
             Program::compile(expression, &Declarations { dialect, globals: &[], variables: &[] }).expect(line);
         let arena = Arena::default();
-        let outcome = match program.eval(&Echo(&arena)) {
+        let outcome = match program.eval(&Echo(&arena, Results::default())) {
             Err(Stop::Error(_)) => "error".into(),
             Err(Stop::Unknown(_)) => "unknown".into(),
             Err(other) => other.to_string(),

@@ -7,8 +7,7 @@ use bumpalo::collections::Vec as BumpVec;
 use super::{collect, equal, is_ordered, receiver, weight};
 use crate::doc::{Arena, List, Res, Stop, Value, any};
 use crate::lang::cel::function::{Answer, Function, function, method};
-use crate::lang::cel::operators::compare;
-use crate::lang::cel::operators::type_name;
+use crate::lang::cel::operators::{compare, type_name};
 use crate::lang::go;
 
 pub(super) const TABLE: &[Function] = &[

@@ -19,6 +19,6 @@ pub const TABLE: &[Function] = &[
     function("time.toCron", 1..=1, |args, on| {
         let Value::Special(&Special::Timestamp(nanos, offset)) = args[0] else { return Ok(None) };
         let cron = Moment { nanos, offset }.cron().ok_or(OUT_OF_RANGE)?;
-        Ok(Some(Value::Str(on.arena().format(format_args!("{cron}")))))
+        Ok(Some(Value::Str(on.arena().text(&cron))))
     }),
 ];
