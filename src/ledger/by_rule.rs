@@ -14,23 +14,28 @@ impl<T: Default> ByRule<T> {
 
     #[inline]
     pub fn entry(&mut self, rule: u32) -> &mut T {
-        let is_last = self.0.last().is_none_or(|last| last.0 < rule);
-        match if is_last { Err(self.0.len()) } else { self.find(rule) } {
+        match locate(&self.0, rule, self.0.len(), |entry| entry.0) {
             Ok(index) => &mut self.0[index].1,
             Err(index) => &mut self.0.insert_mut(index, (rule, T::default())).1,
         }
     }
 
     pub fn has(&self, rule: u32) -> bool {
-        self.find(rule).is_ok()
+        self.0.binary_search_by_key(&rule, |entry| entry.0).is_ok()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &(u32, T)> {
         self.0.iter()
     }
+}
 
-    fn find(&self, rule: u32) -> Result<usize, usize> {
-        self.0.binary_search_by_key(&rule, |entry| entry.0)
+/// A binary search, which a right guess at its answer spares.
+#[inline]
+pub(super) fn locate<T>(sorted: &[T], rule: u32, guess: usize, rule_of: impl Fn(&T) -> u32) -> Result<usize, usize> {
+    match sorted.get(guess) {
+        Some(entry) if rule_of(entry) == rule => Ok(guess),
+        None if sorted.last().is_none_or(|last| rule_of(last) < rule) => Err(sorted.len()),
+        _ => sorted.binary_search_by_key(&rule, rule_of),
     }
 }
 

@@ -3,6 +3,7 @@
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
+use super::by_rule::locate;
 use crate::admission::Request;
 use crate::audit::Time;
 use crate::record::{Part, State};
@@ -88,12 +89,7 @@ impl Slot {
         }
         let is_late = by_time && news.sent.as_ref().zip(self.sent.as_ref()).is_some_and(|(news, held)| news.1 < held.1);
         for (guess, status) in news.statuses.drain(..).enumerate() {
-            let is_aligned = self.statuses.get(guess).is_some_and(|held| held.rule == status.rule);
-            match if is_aligned {
-                Ok(guess)
-            } else {
-                self.statuses.binary_search_by_key(&status.rule, |held| held.rule)
-            } {
+            match locate(&self.statuses, status.rule, guess, |held| held.rule) {
                 Ok(index) if by_time && status.time < self.statuses[index].time => {}
                 Ok(index) => self.statuses[index] = status,
                 Err(index) => self.statuses.insert(index, status),

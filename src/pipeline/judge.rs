@@ -41,6 +41,7 @@ impl<'j> Judge<'j> {
     pub fn judge(&mut self, request: &Request, occasion: Occasion<'_>, arena: &Arena, done: &mut Done) {
         let Self { engine, options, memo, faults, .. } = self;
         let results = if let Output::Records(results) = options.output { Some(results) } else { None };
+        // Most requests meet no rule, and are spared the reading of the clock.
         let is_timed = self.stopwatch.is_some() && engine.rows_for(request, memo).next().is_some();
         let (view, started) = (self.cluster.as_of(request.number), is_timed.then(Instant::now));
         let as_scan = matches!(occasion, Occasion::Sweep(Some(_)));

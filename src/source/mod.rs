@@ -24,13 +24,19 @@ pub use policies::{PolicyFiles, PolicyPaths};
 #[cfg(feature = "snapshot")]
 pub use snapshot::snapshot;
 pub use sort::Sorted;
-pub use tail::{Start, Tail, folder_of};
+pub use tail::{Start, Tail};
+
+use std::path::Path;
 
 use crate::audit::Time;
 
 /// The clock, which the modules below this one never read.
 pub fn now() -> Time {
     Time(jiff::Timestamp::now().as_microsecond())
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// What a source has left after a read.

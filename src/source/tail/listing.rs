@@ -9,6 +9,8 @@ use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::source::folder_of;
+
 /// A device and an inode.
 pub type FileId = (u64, u64);
 
@@ -106,10 +108,6 @@ pub fn id(metadata: &Metadata) -> FileId {
 /// What is at a path now, if it can be told.
 pub fn id_at(path: &Path) -> Option<FileId> {
     fs::metadata(path).ok().as_ref().map(id)
-}
-
-pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 fn metadata(path: &Path) -> Result<Option<Metadata>> {

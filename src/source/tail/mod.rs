@@ -18,7 +18,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use self::listing::folder_of;
 use self::mark::{Behind, Mark};
 use self::reader::{Fill, Reader};
 use self::survey::{Ending, Found, Over, Surveyor};

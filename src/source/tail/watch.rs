@@ -24,7 +24,7 @@ impl Watch {
 
     /// Watches the folder if it has appeared or been replaced.
     pub fn renew(&mut self) {
-        let folder = listing::folder_of(&self.path);
+        let folder = crate::source::folder_of(&self.path);
         let id = listing::id_at(folder);
         if std::mem::replace(&mut self.folder, id) == id || id.is_none() {
             return;
