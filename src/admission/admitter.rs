@@ -198,6 +198,11 @@ impl Admitter {
         self.kinds.guessed = notes.guessed.iter().cloned().map(Arc::new).collect();
     }
 
+    /// After the last object.
+    pub fn restored(&mut self) {
+        self.history.restored();
+    }
+
     /// In the order in which they were written.
     pub fn restore_object(
         &mut self,

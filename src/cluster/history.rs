@@ -86,7 +86,7 @@ impl History {
             superseded,
             horizon: Time(i64::MIN),
             evicted: 0,
-            notes: Notes::default(),
+            notes: Notes { excess: Some(0), ..Notes::default() },
             noted: false,
             journal: None,
         }
@@ -136,7 +136,7 @@ impl History {
     /// Makes a change, and then those that the bounds call for.
     pub fn apply(&mut self, change: Change<'_>) {
         self.commit(change);
-        self.trim(Pool::Objects, self.max_bytes);
+        self.trim(Pool::Objects, self.max_bytes.saturating_add(self.notes.excess.unwrap_or(0)));
         self.trim(Pool::Tombstones, SIDE_POOL_BYTES);
         self.trim(Pool::Events, SIDE_POOL_BYTES.min(self.max_bytes));
     }
@@ -213,12 +213,20 @@ impl History {
         (changes, std::mem::take(&mut self.noted).then(|| self.notes.clone()))
     }
 
+    /// The objects follow, and then [`History::restored`].
     pub fn restore(&mut self, notes: &Notes) {
         self.advance();
         notes.learned.iter().for_each(|kind| self.commit(Change::Learn(&Arc::new(kind.clone()))));
         notes.snapshots.iter().for_each(|(kind, version)| self.commit(Change::Snapshot(kind, version)));
         notes.doubts.iter().for_each(|(kind, reason)| self.commit(Change::Doubt(kind, super::journal::intern(reason))));
         self.horizon = notes.horizon.unwrap_or(self.horizon);
+        self.notes.excess = Some(notes.excess.unwrap_or(u64::MAX).min(self.max_bytes / 4));
+    }
+
+    /// The excess that the stored objects did not need is given up for good.
+    pub fn restored(&mut self) {
+        let needed = Some(self.bytes().saturating_sub(self.max_bytes));
+        self.noted |= std::mem::replace(&mut self.notes.excess, needed) != needed;
     }
 
     fn put(&mut self, kind: &Arc<Kind>, namespace: &str, name: &str, version: Version) {

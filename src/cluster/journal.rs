@@ -32,6 +32,9 @@ pub struct Notes {
     pub snapshots: Vec<(Kind, String)>,
     pub doubts: Vec<(Kind, String)>,
     pub horizon: Option<Time>,
+    /// How far the objects may pass their bound. `None` in the state of a release that did not count the allocator's
+    /// share, and so may have kept a quarter more.
+    pub excess: Option<u64>,
 }
 
 /// One lasting copy of each reason that a state holds; there are a few dozen.

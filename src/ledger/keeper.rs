@@ -17,7 +17,7 @@ use super::schema::{self, Reader};
 use super::{Detail, Evidence, Manifest, manifest};
 use crate::admission::Admitter;
 use crate::audit::Time;
-use crate::cluster::{Journal, Kind};
+use crate::cluster::{Journal, Kind, Notes};
 use crate::engine::Engine;
 use crate::record::{Finding, Part, WorkloadId};
 use crate::source::{Gap, Position};
@@ -55,6 +55,8 @@ pub struct Keeper {
     cluster: String,
     rules: Rules,
     progress: Progress,
+    /// The latest of history's, if they have changed since the last checkpoint.
+    notes: Option<Notes>,
     pending: Pending,
     snapshots: Vec<(Kind, String)>,
     /// The set in force, each row's number, and those numbers sorted.
@@ -149,6 +151,7 @@ impl Keeper {
             newest: progress.counted.spans.iter().map(|span| span.last).max(),
             progress,
             pending: Pending::default(),
+            notes: None,
             snapshots: Vec::new(),
             lanes: None,
             in_force: Arc::default(),
@@ -216,13 +219,7 @@ impl Keeper {
         if self.rules.keeps_history {
             let identities = news.journal.identities.drain(..);
             self.pending.identities.extend(identities.filter(|(identity, time)| !counted.has_seen(*identity, *time)));
-            self.pending.meta.extend(
-                news.journal
-                    .kinds
-                    .take()
-                    .filter(|_| !self.rules.by_time)
-                    .map(|notes| ("kinds", serde_json::json!(notes).to_string())),
-            );
+            self.notes = news.journal.kinds.take().filter(|_| !self.rules.by_time).or(self.notes.take());
         }
         self.pending
             .positions
@@ -295,6 +292,7 @@ impl Keeper {
     /// `None` if nothing has happened since the last.
     pub fn checkpoint(&mut self) -> Option<Checkpoint> {
         self.pending.newest = self.newest;
+        self.pending.meta.extend(self.notes.take().map(|notes| ("kinds", serde_json::json!(notes).to_string())));
         (!self.pending.is_empty()).then(|| Checkpoint {
             pending: std::mem::take(&mut self.pending),
             rules: self.rules,

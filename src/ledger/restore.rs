@@ -72,9 +72,7 @@ pub(super) fn history(db: &Connection, admitter: &mut Admitter) -> anyhow::Resul
 
 /// Those whose keys are `wanted`.
 pub(super) fn objects(db: &Connection, admitter: &mut Admitter, wanted: impl Fn(&str) -> bool) -> anyhow::Result<()> {
-    if let Some(kinds) = meta(db, "kinds")? {
-        admitter.restore_kinds(&kinds);
-    }
+    admitter.restore_kinds(&meta(db, "kinds")?.unwrap_or_default());
     let mut order = Vec::new();
     each_row(db, "SELECT turn, rowid, key FROM objects", [], |row| {
         order.extend(wanted(row.get_ref(2)?.as_str()?).then_some((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?)));
@@ -87,6 +85,7 @@ pub(super) fn objects(db: &Connection, admitter: &mut Admitter, wanted: impl Fn(
             admitter.restore_object(group, kind, namespace, name, row.get_ref(1)?.as_str()?).map_err(anyhow::Error::msg)
         })?;
     }
+    admitter.restored();
     Ok(())
 }
 

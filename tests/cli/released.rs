@@ -1,23 +1,39 @@
 //! States that releases wrote. Each folder of `tests/released` holds the ledger that its format's first release made
-//! with `replay early.log.gz --policies policies.yaml --state state`, and the log that follows.
+//! with `replay early.log.gz --policies policies.yaml --state state`, the log that follows, and the least
+//! `history.max_bytes` with which that release opens the ledger whole.
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::path::{Path, PathBuf};
 
-use crate::world::{World, columns, in_repository};
+use crate::story::with;
+use crate::world::{World, columns, in_repository, lines};
+
+fn unpacked(path: &Path) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    flate2::read::GzDecoder::new(File::open(path).unwrap()).read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+/// Each with its ledger in the folder `released`.
+fn releases() -> Vec<World> {
+    let unpack = |folder: PathBuf| {
+        let world = World::new();
+        world.write("released/ledger.sqlite", unpacked(&folder.join("ledger.sqlite.gz")));
+        for name in ["early.log.gz", "late.log.gz", "policies.yaml", "max_bytes"] {
+            world.write(name, fs::read(folder.join(name)).unwrap());
+        }
+        world
+    };
+    let folders = fs::read_dir(in_repository("tests/released")).unwrap();
+    let worlds: Vec<_> = folders.map(|folder| unpack(folder.unwrap().path())).collect();
+    assert!(!worlds.is_empty());
+    worlds
+}
 
 #[test]
 fn a_released_state_opens_whole_and_goes_on() {
-    let folders: Vec<_> = fs::read_dir(in_repository("tests/released")).unwrap().map(|it| it.unwrap().path()).collect();
-    assert!(!folders.is_empty());
-    for folder in folders {
-        let (world, mut ledger) = (World::new(), Vec::new());
-        let packed = File::open(folder.join("ledger.sqlite.gz")).unwrap();
-        flate2::read::GzDecoder::new(packed).read_to_end(&mut ledger).unwrap();
-        world.write("released/ledger.sqlite", ledger);
-        for name in ["early.log.gz", "late.log.gz", "policies.yaml"] {
-            world.write(name, fs::read(folder.join(name)).unwrap());
-        }
+    for world in releases() {
         let replay = |log: &str, state: &str| {
             world.records(&format!("replay {log}.log.gz --policies policies.yaml --state {state} --results all"))
         };
@@ -30,5 +46,26 @@ fn a_released_state_opens_whole_and_goes_on() {
         assert_eq!(records, replay("late", "today"));
         assert_ne!(records, replay("late", "empty"), "the later log must rest on the stored history");
         assert_eq!(rules("released"), rules("today"));
+    }
+}
+
+#[test]
+fn a_released_history_that_filled_its_bound_loses_nothing() {
+    for world in releases() {
+        let bound: u64 = world.read("max_bytes").trim().parse().unwrap();
+        let late = lines(&String::from_utf8(unpacked(&world.path("late.log.gz"))).unwrap());
+        world.write("read.log", format!("{}\n", with(late[0].clone(), "/verb", "get")));
+        let evicts = |state: &str, bound: u64| {
+            world.write("bound.toml", format!("history.max_bytes = {bound}"));
+            let command = format!("replay read.log --policies policies.yaml --config bound.toml --state {state}");
+            let ran = world.ok(&command);
+            (ran.stdout + &ran.stderr).contains("Evicted:")
+        };
+        assert_eq!([evicts("released", bound), evicts("released", bound)], [false; 2]);
+        assert!(!evicts("released", 2 * bound));
+        assert!(evicts("released", bound), "a bound that held it all ends the excess");
+
+        world.ok("replay early.log.gz --policies policies.yaml --state today");
+        assert!(evicts("today", bound), "a new state has no excess");
     }
 }
