@@ -152,9 +152,16 @@ impl Doc {
         size_of::<Doc>() + size_of_val(&*self.slots) + self.text.len()
     }
 
-    #[inline]
-    fn text(&self, start: u32, length: usize) -> &str {
-        self.text.get(start as usize..start as usize + length).unwrap_or_default()
+    /// Of a string or a hole.
+    #[inline(always)]
+    fn string(&self, Slot { payload: [start, length], .. }: Slot) -> &str {
+        self.text.get(start as usize..start as usize + length as usize).unwrap_or_default()
+    }
+
+    /// Of a list or a map.
+    #[inline(always)]
+    fn span(&self, Slot { payload: [first, length], .. }: Slot) -> Span<'_> {
+        Span { doc: self, range: u64::from(length) << 32 | u64::from(first) }
     }
 
     #[inline(always)]
@@ -163,21 +170,15 @@ impl Doc {
     }
 
     fn reason(&self, hole: Slot) -> &str {
-        if hole.payload == NOT_KEPT {
-            MANAGED_FIELDS_REASON
-        } else {
-            self.text(hole.payload[0], hole.payload[1] as usize)
-        }
+        if hole.payload == NOT_KEPT { MANAGED_FIELDS_REASON } else { self.string(hole) }
     }
 
     #[inline(always)]
     fn value(&self, slot: Slot) -> Res<'_, Value<'_>> {
-        let [first, length] = slot.payload;
-        let span = || Span { doc: self, range: u64::from(length) << 32 | u64::from(first) };
         Ok(match slot.tag() {
-            Tag::Str => Value::Str(self.text(first, length as usize)),
-            Tag::List => Value::DocList(span()),
-            Tag::Map => Value::DocMap(span()),
+            Tag::Str => Value::Str(self.string(slot)),
+            Tag::List => Value::DocList(self.span(slot)),
+            Tag::Map => Value::DocMap(self.span(slot)),
             _ => return self.rarer_value(slot),
         })
     }
@@ -201,6 +202,23 @@ impl<'a> Span<'a> {
     #[inline]
     pub fn is(self, other: Span<'_>) -> bool {
         std::ptr::eq(self.doc, other.doc) && self.range == other.range
+    }
+
+    /// The same members in the same order, with no hole among them. Far quicker to tell than [`Value::equals`].
+    pub fn is_copy_of(self, other: Span<'_>) -> bool {
+        let is_copy = |(own, theirs): (&Slot, &Slot)| {
+            own.key_and_tag == theirs.key_and_tag
+                && is_same_text(self.doc.key(own), other.doc.key(theirs))
+                && match own.tag() {
+                    Tag::Str => is_same_text(self.doc.string(*own), other.doc.string(*theirs)),
+                    Tag::List | Tag::Map => self.doc.span(*own).is_copy_of(other.doc.span(*theirs)),
+                    Tag::Hole => false,
+                    _ => own.payload == theirs.payload,
+                }
+        };
+        self.length() == other.length()
+            && self.length() & OPEN == 0
+            && self.slots().iter().zip(other.slots()).all(is_copy)
     }
 
     #[inline]

@@ -37,7 +37,7 @@ impl Kind {
 
     /// Its group is among those whose kinds are known without a context.
     pub fn is_built_in(&self) -> bool {
-        builtin::kinds().any(|other| other.group == self.group)
+        builtin::GROUPS.iter().any(|(group, ..)| is_same_text(group, &self.group))
     }
 
     /// The built-in kinds, and those of `learned` that are not among them.

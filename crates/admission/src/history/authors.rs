@@ -104,13 +104,15 @@ fn parts(value: Value<'_>) -> Option<Vec<(&str, Value<'_>)>> {
 }
 
 fn find_changes<'a>(old: Value<'a>, new: Value<'a>, field: &mut String, changed: &mut Vec<String>) {
-    if !field.is_empty() && matches!(old.equals(new), Ok(true)) {
+    if let (Value::DocMap(old), Value::DocMap(new)) | (Value::DocList(old), Value::DocList(new)) = (old, new)
+        && old.is_copy_of(new)
+    {
         return;
     }
     // A new part is its author's as a whole, with all that it leaves out.
     let is_new_part = old.is_null() && !field.ends_with("metadata/") && !field.ends_with("metadata/annotations/");
     let Some((old, new)) = parts(old).zip(parts(new)).filter(|_| !is_new_part && !new.is_null()) else {
-        return changed.push(field.clone());
+        return changed.extend((old.equals(new) != Ok(true)).then(|| field.clone()));
     };
     let find = |parts: &[(&str, Value<'a>)], key: &str| {
         parts.binary_search_by_key(&key, |part| part.0).ok().map(|index| parts[index].1)

@@ -45,6 +45,17 @@ impl Draft {
         self.0.set(map, Tag::Map, [first, length - 1]);
     }
 
+    /// Puts one string in place of each that starts with the prefix.
+    pub fn replace_strings(&mut self, prefix: &str, with: &str) {
+        for at in 0..self.0.slots.len() {
+            let slot = self.0.slots[at];
+            let [start, length] = slot.payload.map(|number| number as usize);
+            if slot.tag() == Tag::Str && self.0.text[start..start + length].starts_with(prefix) {
+                self.0.set_text(at, Tag::Str, with);
+            }
+        }
+    }
+
     pub fn finish(self) -> Doc {
         self.0.finish()
     }

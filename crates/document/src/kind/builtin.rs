@@ -3,7 +3,7 @@
 use super::Kind;
 
 /// A group, its namespaced kinds and its cluster-scoped kinds.
-const GROUPS: &[(&str, &str, &str)] = &[
+pub(super) const GROUPS: &[(&str, &str, &str)] = &[
     (
         "",
         "Binding ConfigMap Endpoints Event LimitRange PersistentVolumeClaim Pod PodTemplate ReplicationController \

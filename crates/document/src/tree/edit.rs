@@ -7,13 +7,16 @@ use std::borrow::Cow;
 
 use serde_json::{Value as Json, json};
 
-use super::{hole, hole_reason, open, open_reason};
+use super::{get, get_mut, hole, hole_reason, open, open_reason};
 
 /// Sets a member, making the maps that lead to it. Below a hole, the rest stays unknown.
 pub fn set(object: &mut Json, path: &[&str], value: Json) {
     let Some((key, rest)) = path.split_first() else { return *object = value };
     if !object.is_object() {
         *object = hole_reason(object).map_or_else(|| json!({}), |reason| open(json!({}), reason));
+    }
+    if let Some(member) = get_mut(object, &[key]) {
+        return set(member, rest, value);
     }
     let absent = open_reason(object).map_or(Json::Null, hole);
     if let Some(members) = object.as_object_mut() {
@@ -37,7 +40,7 @@ pub fn has_holes(value: &Json) -> bool {
 /// The value at a path: null if it is absent, a hole if that is not known.
 pub fn peek<'a>(object: &'a Json, path: &[&str]) -> Cow<'a, Json> {
     let Some((key, rest)) = path.split_first().filter(|_| !is_hole(object)) else { return Cow::Borrowed(object) };
-    match object.get(key) {
+    match get(object, key) {
         Some(member) => peek(member, rest),
         None => Cow::Owned(open_reason(object).map_or(Json::Null, hole)),
     }
@@ -52,7 +55,7 @@ pub fn at(object: &Json, path: &[&str]) -> Json {
 pub fn put(object: &mut Json, path: &[&str], value: Json) {
     let Some((key, parents)) = path.split_last() else { return };
     if value.is_null() {
-        if let Some(Json::Object(members)) = parents.iter().try_fold(object, |map, key| map.get_mut(key)) {
+        if let Some(Json::Object(members)) = get_mut(object, parents).filter(|map| get(map, key).is_some()) {
             members.shift_remove(*key);
         }
         return;

@@ -105,7 +105,7 @@ fn token_is_unsure(site: WriteScope<'_>, pod: &Json) -> bool {
 /// Makes holes of all that the token's volume changes in a Pod.
 pub(super) fn hide_token(pod: &mut Json) {
     put(pod, &["spec", "volumes"], tree::hole(pod::NO_ACCOUNT));
-    for list in ["/spec/initContainers", "/spec/containers"] {
+    for list in pod::CONTAINERS {
         for container in items_mut(pod, list) {
             put(container, &["volumeMounts"], tree::hole(pod::NO_ACCOUNT));
         }
@@ -124,8 +124,9 @@ fn name_of(object: &Json) -> String {
 /// A new object with a template's spec, labels and annotations.
 fn from_template(site: WriteScope<'_>, [api_version, kind]: [&str; 2], name: String, template: &Json) -> Json {
     let later = || tree::hole(SET_LATER);
-    let metadata = json!({"name": name, "namespace": site.namespace, "uid": UID, "creationTimestamp": later(), "generation": later()});
-    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "status": {}});
+    let mut object = json!({"apiVersion": api_version, "kind": kind,
+        "metadata": {"name": name, "namespace": site.namespace, "uid": UID, "creationTimestamp": later(), "generation": later()},
+        "status": {}});
     for path in [&LABELS[..], &["metadata", "annotations"], &["metadata", "finalizers"], &["spec"]] {
         put(&mut object, path, at(template, path));
     }
@@ -136,7 +137,7 @@ fn set_owner(child: &mut Json, owner: &Json) {
     let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name_of(owner),
         "uid": Some(text(owner, &["metadata", "uid"])).filter(|uid| !uid.is_empty()).unwrap_or(UID.into()),
         "controller": true, "blockOwnerDeletion": true});
-    put(child, &["metadata", "ownerReferences"], json!([reference]));
+    put(child, &["metadata", "ownerReferences"], vec![reference].into());
 }
 
 fn set_label(object: &mut Json, key: &str, value: impl Into<Json>) {
@@ -260,7 +261,7 @@ fn job_pod(pod: &mut Json, job: &Json) {
     put(pod, &["spec", "hostname"], format!("{}-0", name_of(job)).into());
     let source = json!({"fieldRef": {"apiVersion": "v1", "fieldPath": format!("metadata.labels['{INDEX}']")}});
     let variable = json!({"name": "JOB_COMPLETION_INDEX", "valueFrom": source});
-    for list in ["/spec/initContainers", "/spec/containers"] {
+    for list in pod::CONTAINERS {
         for container in items_mut(pod, list) {
             ensure(container, &["env"], variable.clone(), SET_LATER, |other| Some(other["name"] == variable["name"]));
         }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use foreshadow_document::pod::PodController;
-use foreshadow_document::tree::{at, is_hole, peek, put};
-use foreshadow_document::{Doc, Time, Value, tree};
-use serde_json::{Value as Json, json};
+use foreshadow_document::tree::{peek, put};
+use foreshadow_document::{Doc, Draft, Time, Value, tree};
+use serde_json::Value as Json;
 
 use super::{controllers, patching};
 use crate::history::{Change, Cluster, History, Key, OwnerRef, Record, View, WriteContext};
@@ -17,6 +17,10 @@ use crate::reconstruct::Request;
 use crate::reconstruct::rebuild::pod::TOKEN_VOLUME;
 
 const TOKEN_PREFIX: &str = "kube-api-access-";
+/// The parts of a Pod that a webhook may change.
+const INJECTED_INTO: [&[&str]; 3] = [&["metadata", "labels"], &["metadata", "annotations"], &["spec"]];
+/// Each Pod gets its own, after it is created.
+const OWN_FIELDS: [&[&str]; 2] = [&["spec", "nodeName"], &["spec", "ephemeralContainers"]];
 
 /// The topmost of Kubernetes' own controllers above an object with this owner reference: a Deployment for its
 /// ReplicaSet's Pod.
@@ -35,7 +39,9 @@ pub fn top_maker(view: View<'_>, namespace: &str, owner_ref: &OwnerRef) -> Optio
 
 pub(in crate::reconstruct) fn learn_from_create(history: &mut History, request: &Request) {
     let user = request.event.as_ref().map(|event| event.user.root());
-    if let Some((key, record)) = learn(history.latest(), request.home(), request.subject(), user, request.time) {
+    if let Some(pod) = &request.object.doc
+        && let Some((key, record)) = learn(history.latest(), request.home(), pod, user, request.time)
+    {
         keep(history, &key, record);
     }
 }
@@ -67,7 +73,7 @@ pub(in crate::reconstruct) fn learn_from_all(history: &mut History, cluster: &Cl
             let bytes = record.doc().into_iter().chain(&record.trail.injection).map(|doc| doc.size() as u64);
             bytes.sum::<u64>() <= history.room()
         };
-        if let Some((key, record)) = learn(view, &maker.namespace, pod.root(), None, born).filter(fits) {
+        if let Some((key, record)) = learn(view, &maker.namespace, &pod, None, born).filter(fits) {
             keep(history, &key, record);
         }
     }
@@ -78,51 +84,43 @@ fn keep(history: &mut History, key: &Key, record: Record) {
 }
 
 /// The new record of the Pod's workload, if the Pod shows anything new.
-fn learn(
-    view: View<'_>,
-    namespace: &str,
-    pod: Value<'_>,
-    sender: Option<Value<'_>>,
-    born: Time,
-) -> Option<(Key, Record)> {
-    let owner_ref = OwnerRef::of(pod)?;
+fn learn(view: View<'_>, namespace: &str, pod: &Doc, sender: Option<Value<'_>>, born: Time) -> Option<(Key, Record)> {
+    let owner_ref = OwnerRef::of(pod.root())?;
     let maker = PodController::of(&owner_ref.group, &owner_ref.kind)?;
     let owner = view.record(&owner_ref.group, &owner_ref.kind, namespace, &owner_ref.name)?.doc()?.clone();
     let (key, record) = top_maker(view, namespace, &owner_ref)?;
-    let (owner, real) = (tree::from_value(owner.root()), comparable(tree::from_value(pod)));
-    if is_hole(&peek(&real, &["spec", "containers"])) || is_hole(&peek(&owner, &["spec", "template", "spec"])) {
-        return None;
-    }
-    let has_token = tree::items(&real["spec"]["volumes"]).iter().any(|volume| volume["name"] == TOKEN_VOLUME);
-    let made_up = comparable(controllers::pod(controllers::site(view, namespace, has_token), maker, &owner));
-    let mut changes = patching::changes(&made_up, &real);
-    let is_current = is_of_current_template(&real, &owner);
-    changes.retain(|change| is_current || adds_container(change));
-    let held = record.trail.injection.as_ref().map_or(Json::Null, |doc| tree::from_value(doc.root()));
+    pod.root().at(&["spec", "containers"]).and(owner.root().at(&["spec", "template", "spec"])).ok()?;
+    let (real, owner) = (comparable(pod), owner.root());
+    let (real, volumes) = (real.root(), real.root().at(&["spec", "volumes"]));
+    let has_token =
+        volumes.iter().flat_map(|it| it.items()).flatten().any(|it| it.known_text(&["name"]) == Some(TOKEN_VOLUME));
+    let mut made_up = controllers::pod(controllers::site(view, namespace, has_token), maker, &tree::from_value(owner));
+    OWN_FIELDS.iter().for_each(|path| put(&mut made_up, path, Json::Null));
+    rename_token(&mut made_up);
+    let is_current = is_of_current_template(real, owner);
+    let changes = INJECTED_INTO.iter().flat_map(|path| patching::changes(path, &peek(&made_up, path), real.at(path)));
+    let changes = changes.filter(|change| is_current || adds_container(change)).collect();
+    let held = |key| record.trail.injection.as_ref().map_or(Ok(Value::Null), |doc| doc.root().at(&[key]));
     let sender = sender.map_or_else(
-        || held["sender"].clone(),
+        || tree::from_result(held("sender")),
         |user| ["username", "groups"].into_iter().map(|key| (key, tree::from_result(user.at(&[key])))).collect(),
     );
-    let token = (is_current && !is_hole(&peek(&real, &["spec", "volumes"]))).then_some(has_token);
-    let mut learned = json!({"changes": changes, "token": token, "sender": sender, "born": held["born"]});
-    if learned == held {
+    let token = (is_current && volumes.is_ok()).then_some(has_token);
+    let learned = [("changes", changes), ("token", token.into()), ("sender", sender)];
+    if learned.iter().all(|(key, value)| tree::is_same(value, held(key))) {
         return None;
     }
-    learned["born"] = born.0.into();
-    let trail = WriteContext { injection: Some(Arc::new(Doc::from_tree(&learned))), ..record.trail.clone() };
+    let injection = Doc::from_tree(&learned.into_iter().chain([("born", born.0.into())]).collect());
+    let trail = WriteContext { injection: Some(Arc::new(injection)), ..record.trail.clone() };
     Some((key, Record { trail, ..record }))
 }
 
-/// The parts of a Pod that a webhook may change, less those that differ from one Pod of a workload to the next.
-fn comparable(mut pod: Json) -> Json {
-    let mut kept = json!({"metadata": {}});
-    for path in [&["metadata", "labels"][..], &["metadata", "annotations"], &["spec"]] {
-        let taken = path.iter().try_fold(&mut pod, |map, key| map.get_mut(key)).map(Json::take);
-        put(&mut kept, path, taken.unwrap_or_else(|| at(&pod, path)));
-    }
-    ["nodeName", "ephemeralContainers"].iter().for_each(|key| put(&mut kept, &["spec", key], Json::Null));
-    rename_token(&mut kept);
-    kept
+/// Without what differs from one Pod of a workload to the next.
+fn comparable(pod: &Doc) -> Doc {
+    let mut draft = Draft::of(pod);
+    OWN_FIELDS.iter().for_each(|path| draft.remove(path));
+    draft.replace_strings(TOKEN_PREFIX, TOKEN_VOLUME);
+    draft.finish()
 }
 
 fn rename_token(value: &mut Json) {
@@ -135,13 +133,13 @@ fn rename_token(value: &mut Json) {
 }
 
 /// A DaemonSet or StatefulSet has Pods of earlier templates too. What else they differ in was not injected.
-fn is_of_current_template(pod: &Json, owner: &Json) -> bool {
-    let differ = |label: &str, current: &Json| {
-        let shown = &pod["metadata"]["labels"][label];
-        shown.is_string() && current.is_string() && shown != current
+fn is_of_current_template(pod: Value<'_>, owner: Value<'_>) -> bool {
+    let differ = |label: &str, path: &[&str]| {
+        let shown = pod.known_text(&["metadata", "labels", label]);
+        shown.zip(owner.known_text(path)).is_some_and(|(shown, current)| shown != current)
     };
-    !differ("pod-template-generation", &owner["metadata"]["annotations"]["deprecated.daemonset.template.generation"])
-        && !differ("controller-revision-hash", &owner["status"]["updateRevision"])
+    !differ("pod-template-generation", &["metadata", "annotations", "deprecated.daemonset.template.generation"])
+        && !differ("controller-revision-hash", &["status", "updateRevision"])
 }
 
 fn adds_container(change: &Json) -> bool {
@@ -153,7 +151,7 @@ fn adds_container(change: &Json) -> bool {
 
 pub(super) fn apply(injection: &Doc, pod: &mut Json) {
     let changes = injection.root().at(&["changes"]).unwrap_or(Value::Null);
-    changes.items().flatten().for_each(|change| patching::apply(&tree::from_value(change), pod));
+    changes.items().flatten().for_each(|change| patching::apply(change, pod));
 }
 
 pub(super) fn has_token(injection: &Doc) -> Option<bool> {

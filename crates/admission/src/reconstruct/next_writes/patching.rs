@@ -3,8 +3,9 @@
 //! A change is `{"path", "was", "is", "index"}`, with null for what is absent. A step of a path is a key, or the
 //! `[field, value]` that tells an item of a list.
 
-use foreshadow_document::tree;
+use foldhash::HashSet;
 use foreshadow_document::tree::is_hole;
+use foreshadow_document::{Map, Res, Value, tree};
 use serde_json::{Value as Json, json};
 
 const REWRITTEN: &str = "a webhook changed this field in the last real Pod, and the template has changed it since";
@@ -20,79 +21,128 @@ fn merge_key(list: &str) -> Option<&'static str> {
     }
 }
 
-/// What `after` does not tell is no change.
-pub(super) fn changes(before: &Json, after: &Json) -> Vec<Json> {
-    let mut changes = Vec::new();
-    compare(&mut Vec::new(), before, after, 0, &mut changes);
-    changes
+/// Those below a path of keys. What `after` does not tell is no change.
+pub(super) fn changes(path: &[&str], before: &Json, after: Res<'_, Value<'_>>) -> Vec<Json> {
+    let mut comparison = Comparison { path: path.iter().map(|key| Step::Key(key)).collect(), changes: Vec::new() };
+    comparison.compare(before, after, 0);
+    comparison.changes
 }
 
-fn compare(path: &mut Vec<Json>, before: &Json, after: &Json, index: usize, changes: &mut Vec<Json>) {
-    if before == after || is_hole(after) {
-        return;
+enum Step<'a> {
+    Key(&'a str),
+    Item(&'static str, Json),
+}
+
+struct Comparison<'a> {
+    path: Vec<Step<'a>>,
+    changes: Vec<Json>,
+}
+
+impl<'a> Comparison<'a> {
+    fn compare(&mut self, before: &'a Json, after: Res<'a, Value<'a>>, index: usize) {
+        let Ok(after) = after else { return };
+        if let Some((old, new)) = before.as_object().zip(after.as_map()) {
+            self.members(before, old, new);
+        } else if self.items(before, after).is_none() && !tree::is_same(before, Ok(after)) {
+            let step = |step: &Step<'_>| match step {
+                Step::Key(key) => Json::from(*key),
+                Step::Item(field, value) => vec![Json::from(*field), value.clone()].into(),
+            };
+            let (path, is) = (self.path.iter().map(step).collect(), tree::from_value(after));
+            let change = [("path", path), ("was", before.clone()), ("is", is), ("index", index.into())];
+            self.changes.push(Json::from_iter(change));
+        }
     }
-    let field = path.last().and_then(Json::as_str).and_then(merge_key);
-    let mut below = |step: Json, before: &Json, after: &Json, index: usize| {
-        path.push(step);
-        compare(path, before, after, index, changes);
-        path.pop();
-    };
-    match (before, after, field) {
-        (Json::Object(old), Json::Object(new), _) => {
-            tree::members(after).for_each(|(key, value)| below(key.as_str().into(), &before[key], value, 0));
-            let dropped = old.iter().filter(|(key, _)| !new.contains_key(*key) && tree::open_reason(after).is_none());
-            dropped.for_each(|(key, value)| below(key.as_str().into(), value, &Json::Null, 0));
+
+    fn below(&mut self, step: Step<'a>, before: Option<&'a Json>, after: Res<'a, Value<'a>>, index: usize) {
+        self.path.push(step);
+        self.compare(before.unwrap_or(&Json::Null), after, index);
+        self.path.pop();
+    }
+
+    fn members(&mut self, before: &'a Json, old: &'a serde_json::Map<String, Json>, new: Map<'a>) {
+        let (entries, mut kept) = (|| new.entries().map(|it| (it.key.as_str().unwrap_or_default(), it.value)), 0);
+        for (key, value) in entries() {
+            let was = tree::get(before, key);
+            kept += usize::from(was.is_some());
+            self.below(Step::Key(key), was, value, 0);
         }
-        (Json::Array(old), Json::Array(new), Some(field)) if are_distinct(old, field) && are_distinct(new, field) => {
-            let find = |items: &[Json], wanted: &Json| items.iter().position(|item| item[field] == wanted[field]);
-            for item in old.iter().filter(|item| find(new, item).is_none()) {
-                below(json!([field, item[field]]), item, &Json::Null, 0);
-            }
-            for (index, item) in new.iter().enumerate() {
-                below(json!([field, item[field]]), find(old, item).map_or(&Json::Null, |at| &old[at]), item, index);
+        if kept < old.len() && new.open().is_none() {
+            let keys: HashSet<_> = entries().map(|(key, _)| key).collect();
+            for (key, value) in old.iter().filter(|(key, _)| !keys.contains(key.as_str())) {
+                self.below(Step::Key(key), Some(value), Ok(Value::Null), 0);
             }
         }
-        _ => changes.push(json!({"path": path, "was": before, "is": after, "index": index})),
+    }
+
+    /// `None` unless they are lists whose items can be told apart.
+    fn items(&mut self, before: &'a Json, after: Value<'a>) -> Option<()> {
+        let (old, new, &Step::Key(list)) = (before.as_array()?, after.as_list()?, self.path.last()?) else {
+            return None;
+        };
+        let field = merge_key(list)?;
+        let old_keys = distinct(old.iter().map(|item| item.is_object().then(|| tree::at(item, &[field]))))?;
+        let key_of = |item: Value<'_>| item.as_map().map(|_| tree::from_result(item.at(&[field])));
+        let new_keys = distinct(new.iter().map(|item| key_of(item.ok()?)))?;
+        for (key, item) in old_keys.iter().zip(old).filter(|(key, _)| !new_keys.contains(key)) {
+            self.below(Step::Item(field, key.clone()), Some(item), Ok(Value::Null), 0);
+        }
+        for (index, (key, item)) in new_keys.into_iter().zip(new.iter()).enumerate() {
+            let was = old_keys.iter().position(|other| *other == key).map(|at| &old[at]);
+            self.below(Step::Item(field, key), was, item, index);
+        }
+        Some(())
     }
 }
 
 /// Longer lists are compared whole, as matching their items takes the square of their length.
-fn are_distinct(items: &[Json], field: &str) -> bool {
-    let is_first = |(index, item): (usize, &Json)| items[..index].iter().all(|other| other[field] != item[field]);
-    items.len() <= 256
-        && items.iter().all(|item| item.is_object() && !is_hole(&item[field]))
-        && items.iter().enumerate().all(is_first)
+fn distinct(keys: impl ExactSizeIterator<Item = Option<Json>>) -> Option<Vec<Json>> {
+    let mut known = (keys.len() <= 256).then(|| Vec::with_capacity(keys.len()))?;
+    for key in keys {
+        known.push(key.filter(|key| !is_hole(key) && !known.contains(key))?);
+    }
+    Some(known)
 }
 
-pub(super) fn apply(change: &Json, object: &mut Json) {
-    apply_at(object, tree::items(&change["path"]), "", change);
+/// What a change does at the end of its path.
+struct Replacement {
+    was: Json,
+    is: Json,
+    index: usize,
+}
+
+pub(super) fn apply(change: Value<'_>, object: &mut Json) {
+    let [path, was, is, index] = ["path", "was", "is", "index"].map(|key| tree::from_result(change.at(&[key])));
+    let index = index.as_u64().map_or(0, |index| index as usize);
+    apply_at(object, tree::items(&path), "", Replacement { was, is, index });
 }
 
 /// `name` is the last key on the way to `place`, which is null where something is absent.
-fn apply_at(place: &mut Json, path: &[Json], name: &str, change: &Json) {
-    let Some((step, rest)) = path.split_first() else { return settle(place, name, &change["was"], &change["is"]) };
+fn apply_at(place: &mut Json, path: &[Json], name: &str, change: Replacement) {
+    let Some((step, rest)) = path.split_first() else { return settle(place, name, &change.was, change.is) };
     // What the template has dropped since stays dropped, unless something is added to it.
-    let may_add = !change["is"].is_null() && change["was"].is_null();
+    let may_add = !change.is.is_null() && change.was.is_null();
     match (step, &mut *place) {
         (Json::String(_), Json::Null) if may_add && !rest.iter().rev().skip(1).any(Json::is_array) => {
             *place = json!({});
             apply_at(place, path, name, change);
         }
-        (Json::Array(_), Json::Null) if may_add && rest.is_empty() => *place = json!([change["is"]]),
-        (Json::String(key), Json::Object(members)) => {
-            let member = members.entry(key).or_insert(Json::Null);
+        (Json::Array(_), Json::Null) if may_add && rest.is_empty() => *place = vec![change.is].into(),
+        (Json::String(key), Json::Object(_)) => {
+            let mut absent = Json::Null;
+            let member = tree::get_mut(place, &[key]).unwrap_or(&mut absent);
             apply_at(member, rest, key, change);
             if member.is_null() {
-                members.shift_remove(key);
+                tree::put(place, &[key], Json::Null);
+            } else if !absent.is_null() {
+                place[key] = absent;
             }
         }
         (Json::Array(_), Json::Array(items)) => {
-            match items.iter().position(|item| item[step[0].as_str().unwrap_or_default()] == step[1]) {
+            let field = step[0].as_str().unwrap_or_default();
+            match items.iter().position(|item| *tree::get(item, field).unwrap_or(&Json::Null) == step[1]) {
                 Some(found) => apply_at(&mut items[found], rest, "", change),
-                None if may_add && rest.is_empty() => {
-                    let index = change["index"].as_u64().map_or(0, |index| index as usize);
-                    items.insert(index.min(items.len()), change["is"].clone());
-                }
+                None if may_add && rest.is_empty() => items.insert(change.index.min(items.len()), change.is),
                 None => {}
             }
             items.retain(|item| !item.is_null());
@@ -102,12 +152,12 @@ fn apply_at(place: &mut Json, path: &[Json], name: &str, change: &Json) {
 }
 
 /// Where the template now sets what was added before, the template wins: webhooks as a rule only fill gaps.
-fn settle(value: &mut Json, name: &str, was: &Json, is: &Json) {
+fn settle(value: &mut Json, name: &str, was: &Json, is: Json) {
     if value == was {
-        *value = is.clone();
+        *value = is;
     } else if was.is_null() {
-        fill_gaps(value, name, is);
-    } else if value != is && !is_hole(was) && !is_hole(value) {
+        fill_gaps(value, name, &is);
+    } else if *value != is && !is_hole(was) && !is_hole(value) {
         *value = tree::hole(REWRITTEN);
     }
 }
@@ -131,10 +181,13 @@ fn fill_gaps(value: &mut Json, name: &str, added: &Json) {
 
 #[cfg(test)]
 mod tests {
+    use foreshadow_document::Doc;
+
     use super::*;
 
     fn carried(before: &Json, after: &Json, mut template: Json) -> Json {
-        changes(before, after).iter().for_each(|change| apply(change, &mut template));
+        let changes = Doc::from_tree(&changes(&[], before, Ok(Doc::from_tree(after).root())).into());
+        changes.root().items().for_each(|change| apply(change.unwrap(), &mut template));
         template
     }
 

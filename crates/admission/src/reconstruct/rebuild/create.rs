@@ -73,7 +73,7 @@ pub fn prepare(scope: &EventScope<'_>, strategy: &Strategy, object: &mut Json, n
 
 /// A ServiceAccount keeps only the names of its Secrets.
 pub fn secret_names(account: &mut Json) {
-    for secret in items_mut(account, "/secrets") {
+    for secret in items_mut(account, &["secrets"]) {
         let name = at(&std::mem::replace(secret, json!({})), &["name"]);
         put(secret, &["name"], name);
     }

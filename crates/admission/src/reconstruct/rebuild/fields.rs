@@ -26,7 +26,7 @@ pub fn ensure(object: &mut Json, path: &[&str], item: Json, reason: &str, matche
     if items.iter().any(|item| matches(item).is_none()) {
         return put(object, path, tree::hole(reason));
     }
-    match path.iter().try_fold(&mut *object, |map, key| map.get_mut(key)) {
+    match tree::get_mut(object, path) {
         Some(Json::Array(items)) => items.push(item),
         _ => put(object, path, Json::Array(vec![item])),
     }
@@ -36,15 +36,15 @@ pub fn ensure_text(object: &mut Json, path: &[&str], text: &str, reason: &str) {
     ensure(object, path, text.into(), reason, |item| (!is_hole(item)).then(|| item == text));
 }
 
-pub fn items_mut<'a>(object: &'a mut Json, pointer: &str) -> impl Iterator<Item = &'a mut Json> + use<'a> {
-    object.pointer_mut(pointer).and_then(Json::as_array_mut).into_iter().flatten().filter(|item| item.is_object())
+pub fn items_mut<'a>(object: &'a mut Json, path: &[&str]) -> impl Iterator<Item = &'a mut Json> + use<'a> {
+    tree::get_mut(object, path).and_then(Json::as_array_mut).into_iter().flatten().filter(|item| item.is_object())
 }
 
 /// Some map in the tree has this key.
 pub fn mentions(value: &Json, key: &str) -> bool {
     match value {
         Json::Array(items) => items.iter().any(|item| mentions(item, key)),
-        Json::Object(members) => members.contains_key(key) || members.values().any(|member| mentions(member, key)),
+        Json::Object(members) => members.iter().any(|(own, member)| own == key || mentions(member, key)),
         _ => false,
     }
 }

@@ -1,5 +1,7 @@
 //! What the admission plugins and the registry add to a Pod.
 
+use std::sync::LazyLock;
+
 use foreshadow_document::pod::APP_ARMOR_COPY;
 use foreshadow_document::tree;
 use foreshadow_document::tree::{at, fill, has_holes, is_hole, peek, put};
@@ -17,7 +19,18 @@ const OPTIONAL_PLUGIN: &str =
 /// The name of the token's volume in a Pod that is made up; the API server picks the last five characters.
 pub const TOKEN_VOLUME: &str = "kube-api-access-xxxxx";
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
-const CONTAINERS: [&str; 2] = ["/spec/initContainers", "/spec/containers"];
+/// Those that a Pod is created with.
+pub const CONTAINERS: [&[&str]; 2] = [&["spec", "initContainers"], &["spec", "containers"]];
+
+static TOKEN_PROJECTION: LazyLock<Json> = LazyLock::new(|| {
+    let field = json!({"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}});
+    let sources = json!([
+        {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
+        {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+        {"downwardAPI": {"items": [field]}},
+    ]);
+    json!({"sources": sources, "defaultMode": 420})
+});
 
 pub fn admit_new(site: WriteScope<'_>, pod: &mut Json) {
     limit_ranges(site, pod);
@@ -40,12 +53,7 @@ pub fn admit_changed(site: WriteScope<'_>, pod: &mut Json, old: &Json) {
     }
     tolerations(site, pod);
     let images = |pod: &Json| {
-        CONTAINERS.map(|list| {
-            tree::items(pod.pointer(list).unwrap_or(&Json::Null))
-                .iter()
-                .map(|it| at(it, &["image"]))
-                .collect::<Vec<_>>()
-        })
+        CONTAINERS.map(|list| tree::items(&peek(pod, list)).iter().map(|it| at(it, &["image"])).collect::<Vec<_>>())
     };
     if images(pod) != images(old) {
         doubt_pull_policies(pod);
@@ -148,19 +156,20 @@ fn limit_defaults(site: WriteScope<'_>) -> Option<Json> {
 }
 
 fn service_account(site: WriteScope<'_>, pod: &mut Json) {
-    if pod.pointer("/metadata/annotations/kubernetes.io~1config.mirror").is_some() {
+    if tree::get(&peek(pod, &["metadata", "annotations"]), "kubernetes.io/config.mirror").is_some() {
         return;
     }
     fill(pod, &["spec", "serviceAccountName"], "default".into());
     let name = at(pod, &["spec", "serviceAccountName"]);
-    let account = match site.view.get("", "ServiceAccount", site.namespace, name.as_str().unwrap_or_default()) {
-        Lookup::Found(doc) => tree::from_value(doc.root()),
+    let account = site.view.get("", "ServiceAccount", site.namespace, name.as_str().unwrap_or_default());
+    let of_account = |key| match &account {
+        Lookup::Found(doc) => tree::from_result(doc.root().at(&[key])),
         _ => tree::hole(NO_ACCOUNT),
     };
     put(pod, &["spec", "serviceAccount"], name);
-    fill(pod, &["spec", "imagePullSecrets"], at(&account, &["imagePullSecrets"]));
+    fill(pod, &["spec", "imagePullSecrets"], of_account("imagePullSecrets"));
     let automount = match at(pod, &["spec", "automountServiceAccountToken"]) {
-        Json::Null => at(&account, &["automountServiceAccountToken"]),
+        Json::Null => of_account("automountServiceAccountToken"),
         given => given,
     };
     let automount = site.assumes_token.filter(|_| is_hole(&automount)).map_or(automount, Json::from);
@@ -172,8 +181,8 @@ fn service_account(site: WriteScope<'_>, pod: &mut Json) {
 /// `doubt` is why the token may not be mounted after all.
 fn mount_token(site: WriteScope<'_>, pod: &mut Json, doubt: Option<&str>) {
     let cause = site.cause;
-    let volumes = at(pod, &["spec", "volumes"]);
-    let mut names = volumes.as_array().into_iter().flatten().map(|volume| at(volume, &["name"]));
+    let volumes = peek(pod, &["spec", "volumes"]);
+    let mut names = tree::items(&volumes).iter().map(|volume| at(volume, &["name"]));
     let named =
         names.find(|name| is_hole(name) || name.as_str().is_some_and(|name| name.starts_with("kube-api-access-")));
     let name =
@@ -194,14 +203,8 @@ fn mount_token(site: WriteScope<'_>, pod: &mut Json, doubt: Option<&str>) {
             }
         }
     }
-    let field = json!({"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}});
-    let sources = json!([
-        {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
-        {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
-        {"downwardAPI": {"items": [field]}},
-    ]);
-    let volume = json!({"name": name, "projected": {"sources": sources, "defaultMode": 420}});
     if named.is_none() && needed != Some(false) {
+        let volume = Json::from_iter([("name", name), ("projected", TOKEN_PROJECTION.clone())]);
         match needed {
             Some(_) => ensure(pod, &["spec", "volumes"], volume, cause, |_| Some(false)),
             None => put(pod, &["spec", "volumes"], tree::hole(doubt.unwrap_or(cause))),

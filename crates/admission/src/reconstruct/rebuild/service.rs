@@ -59,7 +59,7 @@ pub fn update(service: &mut Json, old: &Json, cause: &str) {
         cleared.for_each(|key| put(service, &["spec", key], tree::hole(cause)));
     }
     if !kept_type {
-        let ports = items_mut(service, "/spec/ports").filter(|port| port.get("nodePort").is_some());
+        let ports = items_mut(service, &["spec", "ports"]).filter(|port| port.get("nodePort").is_some());
         ports.for_each(|port| put(port, &["nodePort"], tree::hole(cause)));
         let mut cleared = serde_json::json!({"status": {"loadBalancer": {}}});
         doubt_change(&mut cleared, old, &["status"], cause);
@@ -72,7 +72,7 @@ fn allocate_ports(service: &mut Json, cause: &str) {
     let (kind, traffic) = (at(service, &["spec", "type"]), at(service, &["spec", "externalTrafficPolicy"]));
     let balanced = kind == "LoadBalancer" || is_hole(&kind);
     if balanced || kind == "NodePort" {
-        items_mut(service, "/spec/ports").for_each(|port| fill(port, &["nodePort"], tree::hole(cause)));
+        items_mut(service, &["spec", "ports"]).for_each(|port| fill(port, &["nodePort"], tree::hole(cause)));
     }
     if balanced && traffic != "Cluster" {
         fill(service, &["spec", "healthCheckNodePort"], tree::hole(cause));

@@ -52,9 +52,11 @@ pub fn reach(policy: &Policy, rule: &ClassicRule, target: Target<'_>) -> Option<
     let possible = enabled
         && rule.scope.has(target.gvk.kind)
         && holds(&rule.matching, |filter| type_reaches(filter, target)) != Ok(false);
-    let matched = holds(&rule.matching, |filter| Ok(!filter.has_details() && of_type(filter) == Ok(true)));
-    let never_excluded = holds(&rule.excluding, of_type) == Ok(false);
-    possible.then_some(matched == Ok(true) && never_excluded && policy.namespace.is_none())
+    possible.then(|| {
+        let matched = holds(&rule.matching, |filter| Ok(!filter.has_details() && of_type(filter) == Ok(true)));
+        let never_excluded = holds(&rule.excluding, of_type) == Ok(false);
+        matched == Ok(true) && never_excluded && policy.namespace.is_none()
+    })
 }
 
 /// Its `exclude` holds for every such request.
