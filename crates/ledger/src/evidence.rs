@@ -160,7 +160,7 @@ impl Evidence {
                     .take()
                     .into_iter()
                     .for_each(|slots| first.foreseen.get_or_insert_default().extend(slots));
-                first.workload.absorb(std::mem::take(&mut later.workload), true);
+                first.workload.absorb(&later.workload, true);
             }
             same
         });
@@ -264,28 +264,33 @@ impl Evidence {
         }
         // The workloads that have a live object, by the hashes of their keys.
         let mut inhabited = HashSet::<u128>::default();
-        each_row(db, "SELECT key, workload, failing, outlook FROM standing", [], |row| {
-            if !replicas.is_latest(index, row.get_ref(0)?.as_str()?) {
-                return Ok(());
-            }
-            self.history.add_standing(text(row, 1)?);
-            inhabited.insert(xxh3_128(text(row, 1)?.as_bytes()));
-            let mut failing = counts::decode_rules(blob(row, 2)?)?;
-            failing.extend(
-                row.get_ref(3)?
-                    .as_blob_or_null()?
-                    .map(format::workload::decode_failing)
-                    .transpose()?
-                    .unwrap_or_default(),
-            );
-            failing.sort_unstable();
-            failing.dedup();
-            for rule_id in failing.into_iter().filter_map(rule_id) {
-                let namespace = key_parts(row.get_ref(0)?.as_str()?)[0];
-                self.standing.entry(namespace.into()).or_insert_with(|| vec![0; rule_count])[rule_id as usize] += 1;
-            }
-            Ok(())
-        })?;
+        each_row(
+            db,
+            "SELECT key, workload, failing, outlook FROM standing LEFT JOIN outlooks USING (workload, key)",
+            [],
+            |row| {
+                if !replicas.is_latest(index, row.get_ref(0)?.as_str()?) {
+                    return Ok(());
+                }
+                self.history.add_standing(text(row, 1)?);
+                inhabited.insert(xxh3_128(text(row, 1)?.as_bytes()));
+                let mut failing = counts::decode_rules(blob(row, 2)?)?;
+                failing.extend(
+                    row.get_ref(3)?
+                        .as_blob_or_null()?
+                        .map(format::workload::decode_failing)
+                        .transpose()?
+                        .unwrap_or_default(),
+                );
+                failing.sort_unstable();
+                failing.dedup();
+                for rule_id in failing.into_iter().filter_map(rule_id) {
+                    let namespace = key_parts(row.get_ref(0)?.as_str()?)[0];
+                    self.standing.entry(namespace.into()).or_insert_with(|| vec![0; rule_count])[rule_id as usize] += 1;
+                }
+                Ok(())
+            },
+        )?;
         let messages = &mut format::messages::Messages::new(db);
         each_row(db, "SELECT w.key, w.state, o.live FROM workloads w LEFT JOIN objects o USING (key)", [], |row| {
             let (key, mut workload) = (row.get_ref(0)?.as_str()?, format::workload::decode(blob(row, 1)?, messages)?);
@@ -294,26 +299,21 @@ impl Evidence {
             let live = replicas.is_live(key).or(own).unwrap_or_else(|| inhabited.contains(&xxh3_128(key.as_bytes())));
             let mut known =
                 KnownWorkload { id: restore::workload_id(key), live, workload, foreseen: None, effects: Vec::new() };
-            each_row(
-                db,
-                "SELECT key, outlook FROM standing WHERE workload = ? AND outlook IS NOT NULL",
-                [key],
-                |row| {
-                    if replicas.is_latest(index, text(row, 0)?) {
-                        let ([_, kind, .., name], mut outlook) =
-                            (key_parts(text(row, 0)?), format::workload::decode_outlook(blob(row, 1)?, messages)?);
-                        outlook
-                            .statuses
-                            .retain_mut(|status| rule_id(status.rule).map(|rule_id| status.rule = rule_id).is_some());
-                        outlook.statuses.sort_by_key(|status| status.rule);
-                        outlook.effects.retain_mut(|it| {
-                            rule_id(it.rule_index as u32).map(|id| it.rule_index = id as usize).is_some()
-                        });
-                        known.add_outlook(kind, name, outlook);
-                    }
-                    Ok(())
-                },
-            )?;
+            each_row(db, "SELECT key, outlook FROM outlooks WHERE workload = ?", [key], |row| {
+                if replicas.is_latest(index, text(row, 0)?) {
+                    let ([_, kind, .., name], mut outlook) =
+                        (key_parts(text(row, 0)?), format::workload::decode_outlook(blob(row, 1)?, messages)?);
+                    outlook
+                        .statuses
+                        .retain_mut(|status| rule_id(status.rule).map(|rule_id| status.rule = rule_id).is_some());
+                    outlook.statuses.sort_by_key(|status| status.rule);
+                    outlook
+                        .effects
+                        .retain_mut(|it| rule_id(it.rule_index as u32).map(|id| it.rule_index = id as usize).is_some());
+                    known.add_outlook(kind, name, outlook);
+                }
+                Ok(())
+            })?;
             match detail {
                 Detail::Full => self.workloads.push(known),
                 Detail::Each(take) => {

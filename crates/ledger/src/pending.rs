@@ -245,7 +245,7 @@ fn slot(finding: Finding, observation: Observation, rule_ids: &[Option<u32>], ti
         stored_request: None,
     };
     // Nothing else is left of a deleted object for a later rule to judge.
-    slot.stored_request = ((slot.is_troubled() || request.is_made_up()) && !again).then(|| Box::new(request));
+    slot.stored_request = ((slot.is_troubled() || request.is_made_up()) && !again).then(|| Arc::new(request));
     (!slot.statuses.is_empty()).then_some(slot)
 }
 

@@ -16,7 +16,7 @@ use super::format::key_parts;
 use super::sql::{self, each_row, text};
 use super::{KnownWorkload, restore};
 
-const FORESEEN: &str = "SELECT key FROM standing WHERE workload = ? AND outlook IS NOT NULL";
+const FORESEEN: &str = "SELECT key FROM outlooks WHERE workload = ?";
 
 impl LedgerReader {
     /// When it last saw the workload, and the requests that it kept, by part. They are to be judged at `now`.
@@ -27,13 +27,11 @@ impl LedgerReader {
         now: Time,
     ) -> anyhow::Result<Option<(Time, [Option<Request>; 4])>> {
         let (db, mut found) = (&self.connection, None);
-        let query = "SELECT seen, specimens FROM workloads WHERE key = ?";
+        let query = "SELECT seen, id FROM workloads WHERE key = ?";
         let read = each_row(db, query, [workload_key(id)], |row| {
             if sql::manifest(db)?.is_some_and(|manifest| manifest.cluster == cluster) {
                 let (_, requests) = found.insert((Time(row.get(0)?), <[Option<Request>; 4]>::default()));
-                let kept =
-                    row.get_ref(1)?.as_blob_or_null()?.map(|blob| restore::kept_requests(blob, now)).transpose()?;
-                for (part, request) in kept.unwrap_or_default() {
+                for (part, request) in restore::kept_requests(db, row.get(1)?, now)? {
                     requests[part as usize] = Some(request);
                 }
             }

@@ -115,9 +115,18 @@ pub(super) fn workload_id(key: &str) -> WorkloadId {
     }
 }
 
-pub(super) fn kept_requests(stored_requests: &[u8], now: Time) -> anyhow::Result<Vec<(Part, Request)>> {
-    let blobs = Part::ALL.into_iter().zip(format::request::decode_all(stored_requests)?);
-    blobs.filter_map(|(part, blob)| Some(format::request::decode(&blob?, now).map(|request| (part, request)))).collect()
+pub(super) fn kept_requests(db: &Connection, workload_id: i64, now: Time) -> anyhow::Result<Vec<(Part, Request)>> {
+    let (mut kept, [first, .., last]) = (Vec::new(), Part::ALL.map(|part| format::request_id(workload_id, part)));
+    each_row(
+        db,
+        "SELECT id - ?1, request FROM requests WHERE id BETWEEN ?1 AND ?2 ORDER BY id",
+        [first, last],
+        |row| {
+            kept.push((Part::ALL[usize::from(row.get::<_, u8>(0)?)], format::request::decode(blob(row, 1)?, now)?));
+            Ok(())
+        },
+    )?;
+    Ok(kept)
 }
 
 /// The next few kept requests after a place, which it moves on, of the workloads that were seen `since` then.
@@ -129,14 +138,13 @@ pub(super) fn stored_requests(
     let mut found = Vec::new();
     each_row(
         db,
-        "SELECT rowid, key, specimens FROM workloads WHERE rowid > ? AND specimens IS NOT NULL AND seen >= ?
-         ORDER BY rowid LIMIT 16",
+        "SELECT id, key FROM workloads WHERE id > ? AND kept AND seen >= ? ORDER BY id LIMIT 16",
         [*after, since.0],
         |row| {
             *after = row.get(0)?;
             let id = workload_id(row.get_ref(1)?.as_str()?);
             found.extend(
-                kept_requests(blob(row, 2)?, Time::default())?
+                kept_requests(db, *after, Time::default())?
                     .into_iter()
                     .map(|(part, request)| (id.clone(), part, request)),
             );

@@ -1,5 +1,7 @@
 //! How each rule stands with one workload. The same type holds a checkpoint's update and the stored whole.
 
+use std::sync::Arc;
+
 use compact_str::CompactString;
 use foreshadow_admission::reconstruct::Request;
 use foreshadow_admission::reconstruct::next_writes::BreaksOn;
@@ -31,7 +33,7 @@ pub struct Slot {
     /// Sorted by rule.
     pub statuses: Vec<Status>,
     /// The request to keep, if a rule has something against it or it is all that is left of a deleted object.
-    pub(super) stored_request: Option<Box<Request>>,
+    pub(super) stored_request: Option<Arc<Request>>,
 }
 
 #[derive(Clone, Debug)]
@@ -193,14 +195,14 @@ impl Workload {
     }
 
     /// Returns what became of each slot.
-    pub(super) fn absorb(&mut self, update: Workload, by_time: bool) -> [Absorbed; 4] {
-        self.owner = update.owner.or(self.owner.take());
+    pub(super) fn absorb(&mut self, update: &Workload, by_time: bool) -> [Absorbed; 4] {
+        self.owner = update.owner.clone().or(self.owner.take());
         for blocks in &update.blocks {
             self.block(blocks.rule, blocks.last, blocks.users.iter().map(String::as_str), &blocks.hours);
         }
-        let mut slots = update.slots.into_iter();
-        Part::ALL
-            .map(|part| slots.next().flatten().map_or(Absorbed::Ignored, |slot| self.absorb_slot(part, slot, by_time)))
+        Part::ALL.map(|part| {
+            update.slot(part).map_or(Absorbed::Ignored, |slot| self.absorb_slot(part, slot.clone(), by_time))
+        })
     }
 
     /// Drops what is older than the hour `oldest`, and what is said of rules that `rename` does not know.

@@ -56,9 +56,9 @@ impl Refused<'_> {
                 _ => None,
             })
             .collect();
-        if !searches.is_empty() {
-            let open = searches.iter_mut().filter(|search| search.violation.container.is_some());
-            self.find_other_containers(open.collect(), cache);
+        let mut open = searches.iter_mut().filter(|search| search.violation.container.is_some()).peekable();
+        if let Some(most @ 2..) = open.peek().map(|_| self.containers().take(MOST_CONTAINERS).count()) {
+            self.find_other_containers(open.collect(), most, cache);
         }
         for Search { violation, others, .. } in searches {
             let written_by = origin.map(|origin| self.authors(violation, &others, origin)).unwrap_or_default();
@@ -78,15 +78,15 @@ impl Refused<'_> {
 
     /// An engine stops at the first container that fails. So each rule is asked again without those that it has named,
     /// together with the rules that have named the same.
-    fn find_other_containers(&self, mut open: Vec<&mut Search<'_>>, cache: &mut EvalCache) {
-        let (most, mut arena) = (self.containers().count().min(MOST_CONTAINERS), None::<Arena>);
-        while let Some(first) = open.first().filter(|_| most > 1) {
+    fn find_other_containers(&self, mut open: Vec<&mut Search<'_>>, most: usize, cache: &mut EvalCache) {
+        let mut arena = Arena::default();
+        while let Some(first) = open.first() {
             let named: Vec<String> = first.named().map(String::from).collect();
             let mut asked: Vec<_> = open.extract_if(.., |search| search.named().eq(&named)).collect();
-            let (request, arena) = (self.request.without_containers(&named), arena.get_or_insert_default());
+            let request = self.request.without_containers(&named);
             arena.reset();
             let is_asked = |rule_index| asked.iter().any(|search| search.rule_index == rule_index);
-            let verdicts = self.evaluator.judge(EvalInput::new(&request, self.view, arena), cache, is_asked).verdicts;
+            let verdicts = self.evaluator.judge(EvalInput::new(&request, self.view, &arena), cache, is_asked).verdicts;
             asked.retain_mut(|search| {
                 let is_refusal = |verdict: &&Verdict<'_>| {
                     let is_its = self.evaluator.policies.variants[verdict.variant].rule_index == search.rule_index;

@@ -125,8 +125,9 @@ impl NextWritesJudge<'_> {
         let mut judge_as_is = |request, wanted: &dyn Fn(usize) -> bool| {
             let input = EvalInput::new(request, view, self.arena);
             let verdicts = self.evaluator.judge(input, self.cache, wanted).verdicts;
-            let verdicts = self.evaluator.weigh_exceptions(input, self.cache, verdicts);
-            verdicts.iter().filter(|verdict| wanted(rule_of(verdict))).copied().collect::<Vec<_>>()
+            let mut verdicts = self.evaluator.weigh_exceptions(input, self.cache, verdicts).to_vec();
+            verdicts.retain(|verdict| wanted(rule_of(verdict)));
+            verdicts
         };
         let mut verdicts = write.token_hidden.as_ref().map_or_else(Vec::new, |pod| judge_as_is(pod, &wanted));
         let is_plain_pass = |verdict: &&Verdict<'_>| {

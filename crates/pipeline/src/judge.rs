@@ -342,14 +342,10 @@ fn observe<'a>(
             let spoke = |verdict: &&Verdict<'_>| {
                 verdict.outcome != Outcome::Skip || verdict.failing || verdict.exception.is_some()
             };
-            let undecided = |rule_index: usize| {
-                !verdicts
-                    .iter()
-                    .filter(spoke)
-                    .any(|verdict| policies.variants[verdict.variant].rule_index == rule_index)
-            };
+            let has_spoken = input.arena.bump().alloc_slice_fill_copy(policies.rules.len(), false);
+            verdicts.iter().filter(spoke).for_each(|it| has_spoken[policies.variants[it.variant].rule_index] = true);
             let silent: Vec<usize> =
-                evaluator.rules_for(stored, cache).filter(|&rule_index| undecided(rule_index)).collect();
+                evaluator.rules_for(stored, cache).filter(|&rule_index| !has_spoken[rule_index]).collect();
             if !silent.is_empty() {
                 let arena = Arena::default();
                 let input = EvalInput::new(stored, input.view, &arena);

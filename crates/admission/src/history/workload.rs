@@ -78,7 +78,8 @@ pub fn owner<'a>(
 ) -> Option<&'a str> {
     let named = |object: Value<'a>| {
         let metadata = object.at(&["metadata"]).ok()?;
-        let marked = |key| ["labels", "annotations"].into_iter().find_map(|map| metadata.known_text(&[map, key]));
+        let maps = [metadata.at(&["labels"]), metadata.at(&["annotations"])].map(|map| map.unwrap_or(Value::Null));
+        let marked = |key| maps.iter().find_map(|map| map.known_text(&[key]));
         keys.iter().map(String::as_str).find_map(marked)
     };
     let of_namespace = || named(arena.hold(view.last_known("", "Namespace", "", namespace)?).root());

@@ -28,8 +28,16 @@ fn from_1_to_2(db: &Connection) -> anyhow::Result<()> {
          CREATE INDEX unsure ON objects (key) WHERE live = 2;
          CREATE TABLE told (route TEXT, subject TEXT, facts BLOB NOT NULL, PRIMARY KEY (route, subject)) WITHOUT ROWID;
          CREATE TABLE fetched (key TEXT PRIMARY KEY, time INTEGER NOT NULL, body BLOB);
-         ALTER TABLE standing ADD COLUMN outlook BLOB;
-         CREATE INDEX outlooks ON standing (workload) WHERE outlook IS NOT NULL",
+         CREATE TABLE outlooks (workload TEXT, key TEXT, outlook BLOB NOT NULL, PRIMARY KEY (workload, key)) WITHOUT ROWID;
+         CREATE TRIGGER forget_outlook AFTER DELETE ON standing
+             BEGIN DELETE FROM outlooks WHERE workload = old.workload AND key = old.key; END;
+         ALTER TABLE workloads RENAME TO workloads_1;
+         CREATE TABLE workloads (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, seen INTEGER NOT NULL,
+             troubled INTEGER NOT NULL, kept INTEGER NOT NULL, state BLOB NOT NULL);
+         INSERT INTO workloads SELECT rowid, key, seen, troubled, 0, state FROM workloads_1;
+         CREATE TABLE requests (id INTEGER PRIMARY KEY, made_up INTEGER NOT NULL, request BLOB NOT NULL);
+         CREATE TRIGGER forget_requests AFTER DELETE ON workloads
+             BEGIN DELETE FROM requests WHERE id BETWEEN 4 * old.id AND 4 * old.id + 3; END",
     )?;
     workloads_from_1(db)?;
     let mut may_pass_bound = true;
@@ -40,7 +48,8 @@ fn from_1_to_2(db: &Connection) -> anyhow::Result<()> {
     })?;
     rewrite_meta(db, manifest::KEY, manifest_from_1)?;
     documents::objects_from_1(db, may_pass_bound)?;
-    documents::requests_from_1(db)
+    documents::requests_from_1(db)?;
+    Ok(db.execute_batch("DROP TABLE workloads_1")?)
 }
 
 fn rewrite_meta<Old: serde::de::DeserializeOwned, New: serde::Serialize>(
@@ -96,6 +105,7 @@ fn workloads_from_1(db: &Connection) -> anyhow::Result<()> {
             name,
             born,
             sent,
+            passed: Vec::new(),
             statuses: statuses.into_iter().map(status).collect(),
         };
         let blob = postcard::to_stdvec(&v2::Workload { owner, slots: slots.map(|it| it.map(slot)), blocks })?;

@@ -20,7 +20,13 @@ mod v1;
 pub mod v2;
 pub mod workload;
 
+use foreshadow_policy::results::Part;
 pub use v2::{TABLES, VERSION};
+
+/// Of the request that is kept for one part of a workload.
+pub fn request_id(workload_id: i64, part: Part) -> i64 {
+    4 * workload_id + part as i64
+}
 
 /// The key of an object or, with `generated`, of a family of them. No group, kind or namespace holds a slash.
 pub fn key(group: &str, kind: &str, namespace: &str, name: &str, generated: bool) -> String {

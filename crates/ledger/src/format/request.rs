@@ -1,35 +1,15 @@
 //! The requests that are kept of a workload, to and from their blobs.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use foreshadow_admission::audit::Event;
 use foreshadow_admission::history::intern;
 use foreshadow_admission::reconstruct::{Evidence, Gvk, Operation, Request, Side};
 use foreshadow_document::Time;
-use serde_bytes::Bytes;
 
 use super::notes::{stored_kind, working_kind};
 use super::object::{read_doc, write_doc};
 use super::v2;
-
-/// Each slot's request.
-pub type Encoded<'a> = [Option<Cow<'a, [u8]>>; 4];
-
-/// `None` if there is no request.
-pub fn encode_all(requests: &Encoded<'_>) -> postcard::Result<Option<Vec<u8>>> {
-    let stored: v2::Specimens<'_> = requests.each_ref().map(|request| request.as_deref().map(Bytes::new));
-    let room = || Vec::with_capacity(32 + requests.iter().flatten().map(|request| request.len()).sum::<usize>());
-    requests.iter().any(Option::is_some).then(|| postcard::to_extend(&stored, room())).transpose()
-}
-
-pub fn decode_all(blob: &[u8]) -> postcard::Result<Encoded<'_>> {
-    Ok(postcard::from_bytes::<v2::Specimens<'_>>(blob)?.map(|request| Some(Cow::Borrowed(&**request?))))
-}
-
-pub fn is_made_up(blob: &[u8]) -> postcard::Result<bool> {
-    postcard::from_bytes(blob).map(|head: v2::RequestHead| head.made_up)
-}
 
 pub fn encode(request: &Request) -> anyhow::Result<Vec<u8>> {
     let head = v2::RequestHead {

@@ -32,10 +32,19 @@ pub const TABLES: &str = "
     CREATE TABLE objects (key TEXT PRIMARY KEY, turn INTEGER NOT NULL, time INTEGER NOT NULL, live INTEGER NOT NULL, record BLOB,
         uncounted INTEGER NOT NULL DEFAULT 0);
     CREATE INDEX unsure ON objects (key) WHERE live = 2;
-    -- The live objects that a rule applies to, the rules that each fails, and what the rules say of its next writes.
-    CREATE TABLE standing (key TEXT PRIMARY KEY, workload TEXT NOT NULL, failing BLOB NOT NULL, outlook BLOB) WITHOUT ROWID;
-    CREATE INDEX outlooks ON standing (workload) WHERE outlook IS NOT NULL;
-    CREATE TABLE workloads (key TEXT NOT NULL UNIQUE, seen INTEGER NOT NULL, troubled INTEGER NOT NULL, state BLOB NOT NULL, specimens BLOB);
+    -- The live objects that a rule applies to, and the rules that each fails.
+    CREATE TABLE standing (key TEXT PRIMARY KEY, workload TEXT NOT NULL, failing BLOB NOT NULL) WITHOUT ROWID;
+    -- What the rules say of the next writes of those objects.
+    CREATE TABLE outlooks (workload TEXT, key TEXT, outlook BLOB NOT NULL, PRIMARY KEY (workload, key)) WITHOUT ROWID;
+    CREATE TRIGGER forget_outlook AFTER DELETE ON standing
+        BEGIN DELETE FROM outlooks WHERE workload = old.workload AND key = old.key; END;
+    -- `kept` has a bit for each slot that has a row in `requests`.
+    CREATE TABLE workloads (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, seen INTEGER NOT NULL, troubled INTEGER NOT NULL,
+        kept INTEGER NOT NULL, state BLOB NOT NULL);
+    -- Apart from the workloads, which every sweep writes anew. `id` is four times the workload's, plus the slot's place.
+    CREATE TABLE requests (id INTEGER PRIMARY KEY, made_up INTEGER NOT NULL, request BLOB NOT NULL);
+    CREATE TRIGGER forget_requests AFTER DELETE ON workloads
+        BEGIN DELETE FROM requests WHERE id BETWEEN 4 * old.id AND 4 * old.id + 3; END;
     -- What image registries have sent, by repository, endpoint and tag or digest. `body` is null after a 404.
     CREATE TABLE fetched (key TEXT PRIMARY KEY, time INTEGER NOT NULL, body BLOB);
     -- What each route of notices has been told.
@@ -70,6 +79,9 @@ pub struct Slot<'a> {
     pub name: &'a str,
     pub born: i64,
     pub sent: Option<(&'a str, i64)>,
+    /// By time, the rules that it passes and that would refuse none of its writes.
+    pub passed: Vec<(i64, RuleIds)>,
+    /// Of the other rules.
     pub statuses: Vec<Status<'a>>,
 }
 
@@ -100,13 +112,15 @@ pub enum State<'a> {
     },
 }
 
-/// `standing.outlook`, in postcard.
+/// `outlooks.outlook`, in postcard.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outlook<'a> {
     pub failing: RuleIds,
     #[serde(borrow)]
     pub sent: Option<(&'a str, i64)>,
-    /// Each is a rule, its state, and the writes that break as in a [`Status`].
+    /// As in a [`Slot`].
+    pub passed: RuleIds,
+    /// Each is another rule, its state, and the writes that break as in a [`Status`].
     pub statuses: Vec<(u32, State<'a>, u8)>,
     /// What the candidates' mutations do: each is a rule, a kind of effect by its name, and its text.
     pub effects: Vec<(u32, &'a str, &'a str)>,
@@ -122,10 +136,7 @@ pub struct Object<'a> {
     pub authors: Vec<(&'a str, &'a str)>,
 }
 
-/// `workloads.specimens`, in postcard: a kept request for each slot.
-pub type Specimens<'a> = [Option<&'a serde_bytes::Bytes>; 4];
-
-/// The start of a kept request, in postcard. Three documents follow as after an [`Object`]: the user, the object and
+/// The start of `requests.request`, in postcard. Three documents follow as after an [`Object`]: the user, the object and
 /// the old object.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct RequestHead {

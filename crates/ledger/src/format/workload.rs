@@ -33,13 +33,18 @@ pub fn decode(blob: &[u8], messages: &mut Messages<'_>) -> anyhow::Result<Worklo
 }
 
 pub fn encode_outlook(outlook: &NextWriteStatuses, messages: &mut Messages<'_>) -> anyhow::Result<Vec<u8>> {
-    let mut statuses = Vec::with_capacity(outlook.statuses.len());
+    let (mut passed, mut statuses) = (Vec::with_capacity(outlook.statuses.len()), Vec::new());
     for status in &outlook.statuses {
-        statuses.push((status.rule, stored_state(status, messages)?, stored_breaks(status.breaks_on)));
+        if is_passed(status) {
+            passed.push(status.rule);
+        } else {
+            statuses.push((status.rule, stored_state(status, messages)?, stored_breaks(status.breaks_on)));
+        }
     }
     serialized(&v2::Outlook {
         failing: outlook.failing.clone(),
         sent: outlook.sent.as_ref().map(|(user, time)| (user.as_str(), time.0)),
+        passed,
         statuses,
         effects: outlook.effects.iter().map(|it| (it.rule_index as u32, it.kind.name(), it.text.as_str())).collect(),
     })
@@ -47,9 +52,9 @@ pub fn encode_outlook(outlook: &NextWriteStatuses, messages: &mut Messages<'_>) 
 
 /// An outlook does not age, so its statuses have no time of their own.
 pub fn decode_outlook(blob: &[u8], messages: &mut Messages<'_>) -> anyhow::Result<NextWriteStatuses> {
-    let v2::Outlook { failing, sent, statuses, effects } = postcard::from_bytes(blob)?;
+    let v2::Outlook { failing, sent, passed, statuses, effects } = postcard::from_bytes(blob)?;
     let timeless = statuses.into_iter().map(|(rule, state, breaks_on)| v2::Status { rule, time: 0, state, breaks_on });
-    let statuses = working_statuses(timeless, messages)?;
+    let statuses = working_statuses(&[(0, passed)], timeless, messages)?;
     let effect = |(rule, kind, text): (u32, &str, &str)| {
         Some(Effect { rule_index: rule as usize, kind: EffectKind::named(kind)?, text: text.into() })
     };
@@ -76,14 +81,25 @@ fn working_breaks(bits: u8) -> BreaksOn {
         .fold(BreaksOn::NOTHING, |all, (_, sort)| all.and(sort))
 }
 
+fn is_passed(status: &Status) -> bool {
+    matches!(status.state, Compliance::Pass) && status.breaks_on.is_empty()
+}
+
 fn stored_slot<'s>(slot: &'s Slot, messages: &mut Messages<'_>) -> anyhow::Result<v2::Slot<'s>> {
-    let mut statuses = Vec::with_capacity(slot.statuses.len());
+    let (mut passed, mut statuses) = (Vec::<(i64, v2::RuleIds)>::new(), Vec::new());
     for status in &slot.statuses {
-        let (state, breaks_on) = (stored_state(status, messages)?, stored_breaks(status.breaks_on));
-        statuses.push(v2::Status { rule: status.rule, time: status.time.0, state, breaks_on });
+        let (rule, time) = (status.rule, status.time.0);
+        if !is_passed(status) {
+            let (state, breaks_on) = (stored_state(status, messages)?, stored_breaks(status.breaks_on));
+            statuses.push(v2::Status { rule, time, state, breaks_on });
+        } else if let Some((_, rules)) = passed.last_mut().filter(|last| last.0 == time) {
+            rules.push(rule);
+        } else {
+            passed.push((time, vec![rule]));
+        }
     }
     let sent = slot.sent.as_ref().map(|(user, time)| (user.as_str(), time.0));
-    Ok(v2::Slot { kind: &slot.kind, name: &slot.name, born: slot.born.0, sent, statuses })
+    Ok(v2::Slot { kind: &slot.kind, name: &slot.name, born: slot.born.0, sent, passed, statuses })
 }
 
 fn working_slot(slot: v2::Slot<'_>, messages: &mut Messages<'_>) -> anyhow::Result<Slot> {
@@ -92,20 +108,27 @@ fn working_slot(slot: v2::Slot<'_>, messages: &mut Messages<'_>) -> anyhow::Resu
         name: slot.name.into(),
         born: Time(slot.born),
         sent: slot.sent.map(|(user, time)| (user.into(), Time(time))),
-        statuses: working_statuses(slot.statuses.into_iter(), messages)?,
+        statuses: working_statuses(&slot.passed, slot.statuses.into_iter(), messages)?,
         stored_request: None,
     })
 }
 
+/// Sorted by rule.
 fn working_statuses<'s>(
+    passed: &[(i64, v2::RuleIds)],
     stored: impl ExactSizeIterator<Item = v2::Status<'s>>,
     messages: &mut Messages<'_>,
 ) -> anyhow::Result<Vec<Status>> {
-    let mut statuses = Vec::with_capacity(stored.len());
+    let mut statuses = Vec::with_capacity(stored.len() + passed.iter().map(|(_, rules)| rules.len()).sum::<usize>());
+    for (time, rules) in passed {
+        let status = |&rule| Status { rule, time: Time(*time), state: Compliance::Pass, breaks_on: BreaksOn::NOTHING };
+        statuses.extend(rules.iter().map(status));
+    }
     for v2::Status { rule, time, state, breaks_on } in stored {
         let state = working_state(rule, state, messages)?;
         statuses.push(Status { rule, time: Time(time), state, breaks_on: working_breaks(breaks_on) });
     }
+    statuses.sort_by_key(|status| status.rule);
     Ok(statuses)
 }
 

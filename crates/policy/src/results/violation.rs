@@ -1,6 +1,6 @@
 //! What is wrong with an object, as the ledger keeps it.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use foldhash::fast::FixedState;
@@ -12,6 +12,8 @@ use crate::evaluator::Verdict;
 
 /// The longest text that the ledger keeps.
 const TEXT_BYTES: usize = 1024;
+/// In [`Violations`].
+const PLACES: usize = 512;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
@@ -69,7 +71,7 @@ pub struct Violations(Box<[Option<Arc<Violation>>]>);
 
 impl Default for Violations {
     fn default() -> Self {
-        Self(vec![None; 512].into())
+        Self(vec![None; PLACES].into())
     }
 }
 
@@ -87,7 +89,7 @@ impl Violations {
         container: Option<(&str, Origin)>,
     ) -> Arc<Violation> {
         let parts = (rule, message, path, container);
-        let held = &mut self.0[FixedState::default().hash_one(parts) as usize % self.0.len()];
+        let held = &mut self.0[place((rule, message.len(), path, container))];
         held.take_if(|it| it.parts() != parts || !it.others.is_empty() || !it.written_by.is_empty());
         let new = || {
             let (path, container) = (path.map(String::from), container.map(|(name, origin)| (name.into(), origin)));
@@ -104,12 +106,17 @@ impl Violations {
         others: Vec<FailingContainer>,
         written_by: &[&str],
     ) -> Arc<Violation> {
-        let hash = FixedState::default().hash_one((base.parts(), &others, written_by));
-        let held = &mut self.0[hash as usize % self.0.len()];
+        let (rule, message, path, container) = base.parts();
+        let held = &mut self.0[place((rule, message.len(), path, container, &others, written_by))];
         held.take_if(|it| it.parts() != base.parts() || it.others != others || it.written_by != written_by);
         let written_by = || written_by.iter().map(|&user| user.into()).collect();
         held.get_or_insert_with(|| Arc::new(Violation { others, written_by: written_by(), ..base.clone() })).clone()
     }
+}
+
+/// Messages are long, so only their lengths count here.
+fn place(parts: impl Hash) -> usize {
+    FixedState::default().hash_one(parts) as usize % PLACES
 }
 
 pub(super) fn short(text: &str) -> &str {

@@ -1,7 +1,6 @@
 //! Packs the objects and requests that format 1 kept as JSON. That also takes out the copies of secret values which
 //! it let through, in annotations.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
@@ -12,7 +11,8 @@ use serde_json::Value as Json;
 
 use super::row_ids;
 use crate::format::object::write_doc;
-use crate::format::{key_parts, request, v1, v2};
+use crate::format::{key_parts, v1, v2};
+use crate::sql::{blob, each_row, run};
 
 /// A history that was filled without counting the allocator's share, a quarter of each object, must still fit: that
 /// share counts from the object's next write on.
@@ -36,15 +36,14 @@ pub fn objects_from_1(db: &Connection, may_pass_bound: bool) -> anyhow::Result<(
 }
 
 pub fn requests_from_1(db: &Connection) -> anyhow::Result<()> {
-    for id in row_ids(db, "SELECT rowid FROM workloads WHERE specimens IS NOT NULL")? {
-        let blob: Vec<u8> = db.query_row("SELECT specimens FROM workloads WHERE rowid = ?", [id], |row| row.get(0))?;
-        let mut requests = request::Encoded::default();
-        for (request, text) in requests.iter_mut().zip(postcard::from_bytes::<v1::Specimens<'_>>(&blob)?) {
-            *request = text.map(request_from_1).transpose()?.map(Cow::Owned);
+    each_row(db, "SELECT rowid, specimens FROM workloads_1 WHERE specimens IS NOT NULL", [], |row| {
+        let (id, texts): (i64, v1::Specimens<'_>) = (row.get(0)?, postcard::from_bytes(blob(row, 1)?)?);
+        for (place, text) in (0..).zip(texts).filter_map(|(place, text)| Some((place, text?))) {
+            run(db, "INSERT INTO requests VALUES (4 * ? + ?, 0, ?)", params![id, place, request_from_1(text)?])?;
+            run(db, "UPDATE workloads SET kept = kept | (1 << ?) WHERE id = ?", [place, id])?;
         }
-        db.execute("UPDATE workloads SET specimens = ? WHERE rowid = ?", params![request::encode_all(&requests)?, id])?;
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 fn request_from_1(text: &str) -> anyhow::Result<Vec<u8>> {

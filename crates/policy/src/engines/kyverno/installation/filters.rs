@@ -92,8 +92,8 @@ impl Filters {
         if filtered || request.event.is_none() {
             return Ok(filtered);
         }
-        let [excluded, included] = self.users.each_ref().map(|globs| names_user(globs, eval));
-        all([excluded, included.map(|included| !included)], |part| part)
+        let [excluded, included] = &self.users;
+        all([(excluded, true), (included, false)], |(globs, hides)| Ok(names_user(globs, eval)? == hides))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Writes a checkpoint's rows, and prunes old ones.
 
-use std::borrow::Cow;
+mod standing;
+mod workloads;
 
 use foreshadow_admission::history::ObjectState;
 use foreshadow_document::Time;
@@ -12,9 +13,8 @@ use super::by_rule::ByRule;
 use super::format::messages::Messages;
 use super::format::{self, counts};
 use super::hour::hour_of;
-use super::pending::{ObjectKey, Pending, Standing};
-use super::sql::{blob, each_row, one_blob, run};
-use super::workload::{Absorbed, Workload};
+use super::pending::{ObjectKey, Pending};
+use super::sql::{one_blob, run};
 
 /// How many deleted workloads that break no rule a state keeps.
 const DELETED_WORKLOADS: i64 = 10_000;
@@ -79,14 +79,14 @@ pub(super) fn write(db: &Connection, pending: &Pending, rules: Rules) -> anyhow:
     write_counts(db, pending)?;
     write_repeats(db, &pending.identities, rules.repeat_window)?;
     let messages = &mut Messages::new(db);
-    for (key, standing) in sorted(&pending.standing, object_key) {
-        write_standing(db, &key, standing, rules, messages)?;
+    for (key, update) in sorted(&pending.standing, object_key) {
+        standing::write(db, &key, update, rules, messages)?;
     }
     write_objects(db, pending, rules)?;
     pending.replacing.remove_unlisted(db)?;
     let oldest = hour_of(Time(newest.0.saturating_sub(rules.retention)));
     for (key, (seen, update)) in sorted(&pending.workloads, workload_key) {
-        write_workload(db, &key, *seen, update, oldest, rules, messages)?;
+        workloads::write(db, &key, *seen, update, oldest, rules, messages)?;
     }
     Ok(())
 }
@@ -156,52 +156,6 @@ fn write_repeats(db: &Connection, identities: &[(u128, Time)], window: usize) ->
     run(db, "DELETE FROM repeats WHERE id < ?", [id - window.div_ceil(PER_ROW) as i64])
 }
 
-fn write_standing(
-    db: &Connection,
-    key: &str,
-    update: &Standing,
-    rules: Rules,
-    messages: &mut Messages<'_>,
-) -> anyhow::Result<()> {
-    let mut outlook = update.outlook.as_ref();
-    if rules.by_time {
-        let mut later = db.prepare_cached("SELECT live FROM objects WHERE key = ? AND time > ?")?;
-        match later.query_row(params![key, update.time.0], |row| row.get::<_, i64>(0)).optional()? {
-            // The state holds a later version, whose next writes count.
-            Some(1) => outlook = None,
-            Some(_) => return Ok(()),
-            None => {}
-        }
-    }
-    let held = if update.fresh {
-        None
-    } else {
-        let blob = one_blob(db, "SELECT failing FROM standing WHERE key = ?", [key])?;
-        blob.map(|blob| counts::decode_rules(&blob)).transpose()?
-    };
-    match update.workload.as_ref().filter(|_| update.applies || held.is_some()) {
-        Some(workload) => {
-            let mut failing = held.unwrap_or_default();
-            failing.retain(|rule| !update.rules.has(*rule));
-            failing.extend(update.rules.iter().filter(|(_, fails)| *fails).map(|(rule, _)| rule));
-            failing.sort_unstable();
-            let replaces = update.fresh || outlook.is_some();
-            let outlook = outlook
-                .and_then(Option::as_ref)
-                .map(|it| format::workload::encode_outlook(it, messages))
-                .transpose()?;
-            let upsert = "INSERT INTO standing VALUES (?1, ?2, ?3, ?4)
-                          ON CONFLICT DO UPDATE SET workload = ?2, failing = ?3, outlook = iif(?5, ?4, outlook)";
-            run(db, upsert, params![key, workload_key(workload), counts::encode_rules(&failing)?, outlook, replaces])
-        }
-        None if update.fresh => run(db, "DELETE FROM standing WHERE key = ?", [key]),
-        None if outlook.is_some() && held.is_some() => {
-            run(db, "UPDATE standing SET outlook = NULL WHERE key = ?", [key])
-        }
-        None => Ok(()),
-    }
-}
-
 fn write_objects(db: &Connection, pending: &Pending, rules: Rules) -> anyhow::Result<()> {
     let upsert = "INSERT INTO objects VALUES (?1, ?2, ?3, ?4, ?5, 0)
                   ON CONFLICT DO UPDATE SET turn = ?2, time = ?3, live = ?4, record = ?5, uncounted = 0 WHERE NOT ?6 OR time <= ?3";
@@ -234,48 +188,6 @@ fn write_objects(db: &Connection, pending: &Pending, rules: Rules) -> anyhow::Re
     Ok(())
 }
 
-fn write_workload(
-    db: &Connection,
-    key: &str,
-    seen: Time,
-    update: &Workload,
-    oldest: i64,
-    rules: Rules,
-    messages: &mut Messages<'_>,
-) -> anyhow::Result<()> {
-    let (mut workload, mut row_id, mut specimens) = (Workload::default(), None::<i64>, None::<Vec<u8>>);
-    each_row(db, "SELECT rowid, state, specimens FROM workloads WHERE key = ?", [key], |row| {
-        (row_id, workload, specimens) = (row.get(0)?, format::workload::decode(blob(row, 1)?, messages)?, row.get(2)?);
-        Ok(())
-    })?;
-    let mut stored_requests = specimens.as_deref().map(format::request::decode_all).transpose()?.unwrap_or_default();
-    let absorbed = workload.absorb(update.clone(), rules.by_time);
-    workload.tidy(oldest, Some);
-    for ((kept, slot), absorbed) in stored_requests.iter_mut().zip(&workload.slots).zip(absorbed) {
-        let Some(slot) = slot else { continue };
-        if absorbed == Absorbed::Replaced || kept.is_none() {
-            let request = slot.stored_request.as_deref().filter(|request| slot.is_troubled() || request.is_made_up());
-            *kept = request.map(format::request::encode).transpose()?.map(Cow::Owned);
-        } else if let Some(blob) = kept.as_deref().filter(|_| !slot.is_troubled())
-            && !format::request::is_made_up(blob)?
-        {
-            *kept = None;
-        }
-    }
-    let stored_requests = format::request::encode_all(&stored_requests)?;
-    let (state, is_troubled) = (format::workload::encode(&workload, messages)?, workload.is_troubled());
-    let update =
-        "UPDATE workloads SET seen = max(seen, ?2), troubled = ?3, state = ?4, specimens = ?5 WHERE rowid = ?1";
-    match row_id {
-        Some(id) => run(db, update, params![id, seen.0, is_troubled, state, stored_requests]),
-        None => run(
-            db,
-            "INSERT INTO workloads VALUES (?, ?, ?, ?, ?)",
-            params![key, seen.0, is_troubled, state, stored_requests],
-        ),
-    }
-}
-
 /// Drops what lies before the retention. Of the workloads that are gone and have nothing against them, only the latest
 /// stay, for the rules to come.
 pub(super) fn prune(db: &Connection, newest: Time, rules: Rules, in_force: &[u32]) -> anyhow::Result<()> {
@@ -295,7 +207,7 @@ pub(super) fn prune(db: &Connection, newest: Time, rules: Rules, in_force: &[u32
     run(db, "DELETE FROM samples WHERE rule NOT IN (SELECT id FROM rules)", [])?;
     const GONE: &str = "key NOT IN (SELECT workload FROM standing)
                         AND NOT EXISTS (SELECT 1 FROM objects WHERE objects.key = workloads.key AND live)";
-    let statement = format!("DELETE FROM workloads WHERE (seen < ? OR NOT troubled AND specimens IS NULL) AND {GONE}");
+    let statement = format!("DELETE FROM workloads WHERE (seen < ? OR NOT troubled AND NOT kept) AND {GONE}");
     run(db, &statement, [start.0])?;
     let surplus =
         format!("SELECT rowid FROM workloads WHERE NOT troubled AND {GONE} ORDER BY seen DESC LIMIT -1 OFFSET ?");
