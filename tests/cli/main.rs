@@ -22,6 +22,7 @@ mod gates;
 mod kafka;
 mod kinds;
 mod language;
+mod ledger_rows;
 #[cfg(feature = "snapshot")]
 mod listing;
 mod loss;

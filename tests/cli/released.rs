@@ -93,6 +93,19 @@ fn a_released_state_opens_whole_and_goes_on() {
 }
 
 #[test]
+fn an_upgraded_state_has_the_tables_indexes_and_triggers_of_a_new_one() {
+    const PARTS: &str = "SELECT concat_ws(' ', m.type, m.tbl_name, iif(m.sql IS NULL, NULL, m.name), c.name, c.type, c.pk)
+                         FROM sqlite_schema m LEFT JOIN pragma_table_info(m.name) c ORDER BY 1";
+    for world in releases() {
+        let [upgraded, new] = ["released", "new"].map(|state| {
+            world.ok(&format!("replay late.log.gz --policies policies.yaml --state {state}"));
+            world.select(state, PARTS)
+        });
+        assert_eq!(upgraded, new);
+    }
+}
+
+#[test]
 fn a_released_history_that_filled_its_bound_loses_nothing() {
     for world in releases() {
         let bound: u64 = world.read("max_bytes").trim().parse().unwrap();

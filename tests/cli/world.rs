@@ -48,6 +48,12 @@ impl World {
         Self(tempfile::tempdir().unwrap(), Vec::new())
     }
 
+    /// The first column of each row that a query finds in a state.
+    pub fn select(&self, state: &str, query: &str) -> Vec<String> {
+        let db = rusqlite::Connection::open(self.path(state).join("ledger.sqlite")).unwrap();
+        db.prepare(query).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }

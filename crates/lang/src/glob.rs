@@ -59,8 +59,17 @@ pub fn matches_any(globs: &[Glob], text: &str) -> bool {
     globs.iter().any(|glob| glob.matches(text))
 }
 
-/// Backtracks to the last `*` only, so the cost is at most the product of the two lengths.
+/// Most texts differ from a glob in their first byte, and those take no call.
+#[inline(always)]
 pub fn matches(glob: &str, text: &str) -> bool {
+    match (glob.as_bytes(), text.as_bytes()) {
+        ([own, ..], [other, ..]) if own != other && !b"*?".contains(own) => false,
+        _ => backtrack(glob, text),
+    }
+}
+
+/// To the last `*` only, so the cost is at most the product of the two lengths.
+fn backtrack(glob: &str, text: &str) -> bool {
     let (pattern, bytes) = (glob.as_bytes(), text.as_bytes());
     let next_character = |at: usize| text.ceil_char_boundary(at + 1);
     let (mut here, mut at, mut retry) = (0, 0, None);

@@ -93,6 +93,5 @@ fn matches<'a>(pattern: &str, text: &str, arena: &'a Arena) -> Res<'a, bool> {
     if cost > 0 && pattern.contains('*') {
         arena.step(cost)?;
     }
-    let differs_at_once = matches!((pattern.as_bytes(), text.as_bytes()), ([own, ..], [other, ..]) if own != other && !b"*?".contains(own));
-    Ok(!differs_at_once && glob::matches(pattern, text))
+    Ok(glob::matches(pattern, text))
 }

@@ -188,16 +188,16 @@ impl<'c> Existing<'c> {
             ["metadata", "deletionGracePeriodSeconds"],
             ["spec", "ephemeralContainers"],
         ];
+        const NODE: [&str; 2] = ["spec", "nodeName"];
         let (mut request, object) = (self.stored.clone(), self.stored.subject());
-        let has = |path: &[&str]| !object.at(path).is_ok_and(Value::is_null);
-        let is_scheduled = request.kind.is("", "Pod") && has(&["spec", "nodeName"]);
-        for [map, key] in LATER.into_iter().filter(|path| has(path)) {
-            let doc = request.object.doc.as_ref().and_then(|doc| doc.without_member(&[map], key));
-            request.object.doc = doc.map(Arc::new).or(request.object.doc);
-        }
-        if let Some(doc) = request.object.doc.as_mut().filter(|_| is_scheduled && object.at(&["spec"]).is_ok()) {
+        let may_have = |[map, key]: &[&str; 2]| object.at(&[map]).is_ok_and(|map| !map.at(&[key]).is_ok_and(Value::is_null));
+        let is_scheduled = request.kind.is("", "Pod") && may_have(&NODE);
+        if let Some(doc) = request.object.doc.as_mut().filter(|_| is_scheduled || LATER.iter().any(may_have)) {
             let mut draft = Draft::of(doc);
-            draft.set(&["spec", "nodeName"], &tree::hole(SCHEDULED));
+            LATER.iter().filter(|path| may_have(path)).for_each(|path| draft.remove(path));
+            if is_scheduled {
+                draft.set(&NODE, &tree::hole(SCHEDULED));
+            }
             *doc = Arc::new(draft.finish());
         }
         request.object = request.object.unversioned();
