@@ -3,7 +3,8 @@
 use crate::story::*;
 use crate::world::World;
 
-const KEPT: &str = "SELECT coalesce(key, 'of no workload') FROM requests LEFT JOIN workloads ON workloads.id = requests.id / 4
+const KEPT: &str =
+    "SELECT coalesce(key, 'of no workload') FROM requests LEFT JOIN workloads ON workloads.id = requests.id / 4
                     ORDER BY 1";
 const OUTLOOKS: &str = "SELECT workload || ' ' || key FROM outlooks ORDER BY 1";
 
@@ -33,7 +34,8 @@ fn an_outlook_follows_its_object_to_another_workload_and_ends_with_it() {
         world.select("state", OUTLOOKS)
     };
     assert_eq!(outlooks_after(&mut story), ["shop/Pod///web shop/Pod///web"]);
-    let operator = serde_json::json!({"apiVersion": "example.com/v1", "kind": "Cache", "metadata": {"name": "big", "uid": "1"}});
+    let operator =
+        serde_json::json!({"apiVersion": "example.com/v1", "kind": "Cache", "metadata": {"name": "big", "uid": "1"}});
     let adopted = story.update(owned_by(bare, &operator));
     assert_eq!(outlooks_after(&mut story), ["shop/Cache/example.com//big shop/Pod///web"]);
     story.delete(&adopted);

@@ -94,7 +94,8 @@ fn a_released_state_opens_whole_and_goes_on() {
 
 #[test]
 fn an_upgraded_state_has_the_tables_indexes_and_triggers_of_a_new_one() {
-    const PARTS: &str = "SELECT concat_ws(' ', m.type, m.tbl_name, iif(m.sql IS NULL, NULL, m.name), c.name, c.type, c.pk)
+    const PARTS: &str =
+        "SELECT concat_ws(' ', m.type, m.tbl_name, iif(m.sql IS NULL, NULL, m.name), c.name, c.type, c.pk)
                          FROM sqlite_schema m LEFT JOIN pragma_table_info(m.name) c ORDER BY 1";
     for world in releases() {
         let [upgraded, new] = ["released", "new"].map(|state| {

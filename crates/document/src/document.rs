@@ -16,6 +16,7 @@ use build::Builder;
 pub use draft::Draft;
 pub use keys::Name;
 pub(super) use keys::start_of;
+pub(super) use parse::letter;
 pub use parse::{Parser, Unparsed};
 use serde_json::Value as Json;
 
@@ -360,5 +361,42 @@ impl Place {
 
     fn flag(self) -> u32 {
         if self == Place::Metadata { METADATA } else { 0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::tree;
+
+    #[test]
+    fn a_copy_has_the_same_keys_and_values_in_order_and_no_hole() {
+        let known =
+            [json!(1), json!(1.0), json!(2), json!(true), json!(null), json!("a"), json!("b"), json!([]), json!({})];
+        let nested = [
+            json!([1, 2]),
+            json!([2, 1]),
+            json!({"name": 1, "x": 2}),
+            json!({"x": 2, "name": 1}),
+            json!({"name": 1, "y": 2}),
+        ];
+        let unknown = [tree::hole("why"), tree::open(json!({}), "why")];
+        let trees: Vec<_> = known.into_iter().chain(nested).chain(unknown).map(|it| json!([{"spec": it}])).collect();
+        for (index, other) in (0..trees.len()).flat_map(|index| (0..trees.len()).map(move |other| (index, other))) {
+            // Their parts lie in other places, as they are made in two ways.
+            let built = Doc::from_tree(&trees[index]);
+            let parsed = Parser::default().value(trees[other].to_string().as_bytes(), 8).unwrap().0;
+            let parsed = if tree::has_holes(&trees[other]) { Doc::from_tree(&trees[other]) } else { parsed };
+            let is_copy = built.span(built.slots[0]).is_copy_of(parsed.span(parsed.slots[0]));
+            assert_eq!(
+                is_copy,
+                index == other && !tree::has_holes(&trees[index]),
+                "{} and {}",
+                trees[index],
+                trees[other]
+            );
+        }
     }
 }

@@ -21,6 +21,7 @@ mod stop;
 mod text;
 mod time;
 pub mod tree;
+mod unquote;
 mod value;
 
 pub use arena::Arena;

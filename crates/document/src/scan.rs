@@ -5,8 +5,8 @@ use fearless_simd::{Level, dispatch, i8x16, i8x32, u8x16, u8x32, u8x64};
 
 pub(super) const LANE: usize = 32;
 const HALF: usize = LANE / 2;
-const BLOCK: usize = 64;
-const EVEN: u64 = 0x5555_5555_5555_5555;
+pub(super) const BLOCK: usize = 64;
+pub(super) const EVEN: u64 = 0x5555_5555_5555_5555;
 
 /// The bytes that a string is not copied past without a look: quotes, backslashes, controls and all that is not ASCII.
 #[inline(always)]

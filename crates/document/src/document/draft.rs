@@ -87,3 +87,20 @@ impl Draft {
         added
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::tree;
+
+    #[test]
+    fn only_strings_that_start_with_the_prefix_are_replaced() {
+        let object =
+            |name: &str| json!({"token-a": [name, {"name": name}, "a token-b", "token", tree::hole("token-c")]});
+        let mut draft = Draft::of(&Doc::from_tree(&object("token-12345")));
+        draft.replace_strings("token-", "token-x");
+        assert_eq!(tree::from_value(draft.finish().root()), object("token-x"));
+    }
+}

@@ -231,7 +231,7 @@ fn after(wanted: u8, input: &[u8], at: usize) -> Read {
 
 /// The first character in a string, and how many bytes spell it.
 #[inline(never)]
-fn letter(text: &[u8]) -> Option<(char, usize)> {
+pub(crate) fn letter(text: &[u8]) -> Option<(char, usize)> {
     let unit = |at: usize| {
         let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
         digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))

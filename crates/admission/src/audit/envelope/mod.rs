@@ -22,8 +22,8 @@ use std::io::Read;
 use std::sync::LazyLock;
 
 pub use cut::{CUT_NOTE, glued};
-use foreshadow_document::Time;
 use foreshadow_document::scan::container_end;
+use foreshadow_document::{Time, json};
 use framer::{Frame, Framer};
 pub use gke::{DATA_ACCESS_NOTE, GKE_NOTE};
 use memchr::memmem::Finder;
@@ -157,7 +157,8 @@ impl<'o> Opener<'o> {
             return self.refuse(Flaw::Oversize(Unread::of_text(text)));
         }
         // The provider matters only in explaining why a body is missing.
-        let is_whole = || memchr::memmem::find(&text[..text.len().min(96)], b"RequestResponse").is_some();
+        static WHOLE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("RequestResponse"));
+        let is_whole = || WHOLE.find(&text[..text.len().min(96)]).is_some();
         match self.provider.filter(|_| !is_whole()).zip(text.strip_suffix(b"}")) {
             Some((provider, start)) => {
                 let end = format!(",\"{PROVIDER_MEMBER}\":\"{}\"}}", provider.name());
@@ -216,7 +217,7 @@ impl<'o> Opener<'o> {
             // The tail of a cut line may begin like a string, and what a user wrote must not come out of it as an
             // event.
             let starts_well = |text: &String| !text.starts_with('{') || Outline::new(text.as_bytes()).key().is_some();
-            return match record::string(value).filter(starts_well) {
+            return match json::unquote(value).filter(starts_well) {
                 Some(text) => self.string(&text),
                 None => self.emit(value),
             };

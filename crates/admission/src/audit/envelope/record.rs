@@ -12,10 +12,6 @@ const MEMBERS: usize = 256;
 
 pub(super) struct Record<'r>(Vec<(Cow<'r, [u8]>, &'r [u8])>);
 
-pub(super) fn string(value: &[u8]) -> Option<String> {
-    json::read(value.starts_with(b"\"").then_some(value)?)
-}
-
 /// An event as one line. Its bodies, each a text of JSON, go in as they are, so that only the decoder parses them.
 pub(super) fn with_bodies(event: &Json, [request, response]: [Option<&[u8]>; 2]) -> Vec<u8> {
     let mut text = event.to_string().into_bytes();
@@ -51,7 +47,7 @@ impl<'r> Record<'r> {
     }
 
     pub fn text(&self, key: &str) -> Option<String> {
-        string(self.get(key)?)
+        json::unquote(self.get(key)?)
     }
 
     pub fn object(&self, key: &str) -> Option<&'r [u8]> {
@@ -71,10 +67,9 @@ impl<'r> Record<'r> {
 /// A date and time, in UTC if it has no zone; or seconds, or a thousandth of them and so on, since 1970.
 pub(super) fn time(value: &[u8]) -> Option<Time> {
     let text = str::from_utf8(value).ok().filter(|text| text.len() < 64)?.trim_matches('"');
-    let counted = || {
-        let number = text.parse::<f64>().ok()?;
-        let micros = [1e6, 1e3, 1.0, 1e-3].into_iter().map(|unit| number * unit);
-        micros.into_iter().find(|micros| (1e15..1e16).contains(micros)).map(|micros| Time(micros as i64))
+    let Ok(number) = text.parse::<f64>() else {
+        return Time::parse(text.as_bytes()).or_else(|| Time::parse(format!("{text}Z").as_bytes()));
     };
-    Time::parse(text.as_bytes()).or_else(counted).or_else(|| Time::parse(format!("{text}Z").as_bytes()))
+    let micros = [1e6, 1e3, 1.0, 1e-3].map(|unit| number * unit);
+    micros.into_iter().find(|micros| (1e15..1e16).contains(micros)).map(|micros| Time(micros as i64))
 }

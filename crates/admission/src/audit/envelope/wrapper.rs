@@ -1,12 +1,15 @@
 //! The one rule for a JSON object around an event, as shippers and log stores make them: look into the member that
 //! holds one. A line as text goes before a parsed copy of it, which the store may have changed.
 
+use std::sync::LazyLock;
+
 use foreshadow_document::scan::container_end;
-use foreshadow_document::tree;
+use foreshadow_document::{json, tree};
+use memchr::memmem::Finder;
 use serde_json::{Value as Json, json};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::record::{self, Record};
+use super::record::Record;
 use super::{Opener, shows_event};
 use crate::audit::REDACTED_NOTE;
 
@@ -48,7 +51,7 @@ fn read(opener: &mut Opener<'_>, record: &Record<'_>) -> Option<()> {
 }
 
 pub(super) fn line_with_event(record: &Record<'_>) -> Option<String> {
-    record::string(holder(record, b"\"")?)
+    json::unquote(holder(record, b"\"")?)
 }
 
 /// The longest member that shows an event and starts with one of these bytes. An object of the cluster, or the tail
@@ -67,7 +70,8 @@ fn holder<'r>(record: &Record<'r>, starts: &[u8]) -> Option<&'r [u8]> {
 
 /// It holds a string of gzip in base64, as CloudWatch delivers its events.
 fn is_packed(value: &[u8]) -> bool {
-    memchr::memmem::find(value, b"\"H4sI").is_some()
+    static GZIP: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"H4sI"));
+    GZIP.find(value).is_some()
 }
 
 fn line(opener: &mut Opener<'_>, record: &Record<'_>, text: &[u8]) {

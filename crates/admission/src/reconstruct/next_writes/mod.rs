@@ -190,7 +190,8 @@ impl<'c> Existing<'c> {
         ];
         const NODE: [&str; 2] = ["spec", "nodeName"];
         let (mut request, object) = (self.stored.clone(), self.stored.subject());
-        let may_have = |[map, key]: &[&str; 2]| object.at(&[map]).is_ok_and(|map| !map.at(&[key]).is_ok_and(Value::is_null));
+        let may_have =
+            |[map, key]: &[&str; 2]| object.at(&[map]).is_ok_and(|map| !map.at(&[key]).is_ok_and(Value::is_null));
         let is_scheduled = request.kind.is("", "Pod") && may_have(&NODE);
         if let Some(doc) = request.object.doc.as_mut().filter(|_| is_scheduled || LATER.iter().any(may_have)) {
             let mut draft = Draft::of(doc);
