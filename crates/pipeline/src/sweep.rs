@@ -9,15 +9,16 @@ use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use foldhash::HashMap;
-use foreshadow_admission::history::{Cluster, Key, View};
+use foreshadow_admission::history::{Cluster, Key, ObjectState};
 use foreshadow_admission::reconstruct::Request;
 use foreshadow_document::{Doc, Kind, Time};
 use foreshadow_policy::results::{Part, WorkloadId};
 use foreshadow_policy::{Evaluator, Policy, PolicySet};
 use parking_lot::Mutex;
 
+use super::judge::Occasion;
 use super::listings::Listings;
-use super::{Options, Recorder};
+use super::{Findings, Options, Recorder};
 
 const OBJECTS_PER_BATCH: usize = 48;
 /// While events wait, one batch in this many belongs to a sweep.
@@ -91,22 +92,46 @@ pub(super) enum SweepJob {
 }
 
 impl SweepJob {
-    /// The objects that it is about to judge.
-    pub fn requests(&self, view: View<'_>, options: &Options, number: u64, now: Time) -> Vec<Request> {
-        let stored = |key: &Arc<Key>| {
-            let doc = view.record(&key.kind.group, &key.kind.name, &key.namespace, &key.name)?.doc()?.clone();
-            Some(Request::of_stored(key.kind.clone(), doc, number, now))
-        };
+    /// Makes its requests, which see `cluster` as of `number`.
+    pub fn each_request(
+        &self,
+        cluster: &Cluster,
+        options: &Options,
+        number: u64,
+        now: Time,
+        mut take: impl FnMut(Request, Occasion<'_>),
+    ) {
+        let view = cluster.as_of(number);
         match self {
-            Self::Objects { keys, .. } => keys.iter().filter_map(stored).collect(),
+            Self::Begin | Self::BeginProvisional | Self::End => {}
+            Self::Objects { keys, told, foresees } => {
+                for key in keys {
+                    let record = view.record(&key.kind.group, &key.kind.name, &key.namespace, &key.name);
+                    let request = match record.map(|record| record.state) {
+                        Some(ObjectState::Live(doc, _)) => Request::of_stored(key.kind.clone(), doc, number, now),
+                        // A ledger counts these by their kind.
+                        Some(ObjectState::Unsure(reason)) if options.findings == Findings::Brief => {
+                            Request::of_unseen(key, reason, number, now)
+                        }
+                        _ => continue,
+                    };
+                    let told = told.as_deref().map(|told| told.about(&key.kind));
+                    take(request, Occasion::Sweep { told, foresees: *foresees, place: None });
+                }
+            }
             Self::GivenObjects(places) => {
-                let given = options.subjects.iter().flat_map(|given| &given[places.clone()]);
-                given.filter_map(|given| Request::of_manifest(&given.object, view, number, now)).collect()
+                let told = SweptPolicies::default();
+                for GivenObject { object, place } in options.subjects.iter().flat_map(|given| &given[places.clone()]) {
+                    if let Some(request) = Request::of_manifest(object, view, number, now) {
+                        take(request, Occasion::Sweep { told: Some(&told), foresees: true, place: place.as_deref() });
+                    }
+                }
             }
-            Self::StoredRequests(kept) => {
-                kept.iter().map(|kept| Request { number, time: now, ..kept.request.clone() }).collect()
+            Self::StoredRequests(all) => {
+                for kept in all {
+                    take(Request { number, time: now, ..kept.request.clone() }, Occasion::Again(kept));
+                }
             }
-            Self::Begin | Self::BeginProvisional | Self::End => Vec::new(),
         }
     }
 }

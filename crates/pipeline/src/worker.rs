@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use foreshadow_admission::audit::{Decoded, Decoder, Flaw, Unread, envelope};
-use foreshadow_admission::history::{Assignment, ObjectState};
+use foreshadow_admission::history::Assignment;
 use foreshadow_admission::reconstruct::{Reconstructed, Request, RequestBuilder};
 use foreshadow_document::{Arena, Time};
 use foreshadow_policy::results::{Finding, Forecast, LineCounts, LineOutcome};
 
 use super::judge::{Judge, Occasion};
 use super::losses::LostInput;
-use super::sweep::{GivenObject, SweepJob, SweptPolicies};
-use super::{BatchHeader, BatchResult, Findings, Problem, Shared};
+use super::sweep::SweepJob;
+use super::{BatchHeader, BatchResult, Problem, Shared};
 use crate::source::{Batch, Line, ListingStep};
 use crate::{Stopwatch, SweepMark, source};
 
@@ -254,11 +254,13 @@ impl<'w, 'p> Worker<'w, 'p> {
         if let Some(registry) =
             result.evaluator.settings.registry.as_ref().filter(|_| result.evaluator.asks_registries())
         {
-            let known =
-                sweep.iter().flat_map(|job| job.requests(shared.cluster.as_of(number), shared.options, number, now()));
-            for request in requests.iter().cloned().chain(known) {
+            let mut ask = |request: &Request| {
                 arena.reset();
-                judge.ask_ahead(&request, arena);
+                judge.ask_ahead(request, arena);
+            };
+            requests.iter().for_each(&mut ask);
+            if let Some(job) = &sweep {
+                job.each_request(shared.cluster, shared.options, number, now(), |request, _| ask(&request));
             }
             registry.settle();
         }
@@ -282,41 +284,7 @@ impl<'w, 'p> Worker<'w, 'p> {
         };
         match sweep {
             None => requests.into_iter().for_each(|request| judge(request, Occasion::Logged)),
-            Some(SweepJob::Begin | SweepJob::BeginProvisional | SweepJob::End) => {}
-            Some(SweepJob::Objects { keys, told, foresees }) => {
-                let view = shared.cluster.as_of(number);
-                for key in keys {
-                    let record = view.record(&key.kind.group, &key.kind.name, &key.namespace, &key.name);
-                    let request = match record.map(|record| record.state) {
-                        Some(ObjectState::Live(doc, _)) => Request::of_stored(key.kind.clone(), doc, number, now()),
-                        // A ledger counts these by their kind.
-                        Some(ObjectState::Unsure(reason)) if shared.options.findings == Findings::Brief => {
-                            Request::of_unseen(&key, reason, number, now())
-                        }
-                        _ => continue,
-                    };
-                    let told = told.as_deref().map(|told| told.about(&key.kind));
-                    judge(request, Occasion::Sweep { told, foresees, place: None });
-                }
-            }
-            Some(SweepJob::GivenObjects(places)) => {
-                let (view, told) = (shared.cluster.as_of(number), SweptPolicies::default());
-                for GivenObject { object, place } in
-                    shared.options.subjects.iter().flat_map(|given| &given[places.clone()])
-                {
-                    if let Some(request) = Request::of_manifest(object, view, number, now()) {
-                        judge(request, Occasion::Sweep { told: Some(&told), foresees: true, place: place.as_deref() });
-                    }
-                }
-            }
-            Some(SweepJob::StoredRequests(stored_requests)) => {
-                for stored_request in &stored_requests {
-                    judge(
-                        Request { number, time: now(), ..stored_request.request.clone() },
-                        Occasion::Again(stored_request),
-                    );
-                }
-            }
+            Some(job) => job.each_request(shared.cluster, shared.options, number, now(), judge),
         }
         result
     }
