@@ -89,15 +89,17 @@ fn learn(view: View<'_>, namespace: &str, pod: &Doc, sender: Option<Value<'_>>, 
     let maker = PodController::of(&owner_ref.group, &owner_ref.kind)?;
     let owner = view.record(&owner_ref.group, &owner_ref.kind, namespace, &owner_ref.name)?.doc()?.clone();
     let (key, record) = top_maker(view, namespace, &owner_ref)?;
-    pod.root().at(&["spec", "containers"]).and(owner.root().at(&["spec", "template", "spec"])).ok()?;
-    let (real, owner) = (comparable(pod), owner.root());
+    if pod.root().at(&["spec", "containers"]).is_err() || owner.root().at(&["spec", "template", "spec"]).is_err() {
+        return None;
+    }
+    let (real, owner) = (comparable(pod), tree::from_value(owner.root()));
     let (real, volumes) = (real.root(), real.root().at(&["spec", "volumes"]));
     let has_token =
         volumes.iter().flat_map(|it| it.items()).flatten().any(|it| it.known_text(&["name"]) == Some(TOKEN_VOLUME));
-    let mut made_up = controllers::pod(controllers::site(view, namespace, has_token), maker, &tree::from_value(owner));
+    let mut made_up = controllers::pod(controllers::site(view, namespace, has_token), maker, &owner);
     OWN_FIELDS.iter().for_each(|path| put(&mut made_up, path, Json::Null));
     rename_token(&mut made_up);
-    let is_current = is_of_current_template(real, owner);
+    let is_current = is_of_current_template(&tree::from_result(real.at(&["metadata", "labels"])), &owner);
     let changes = INJECTED_INTO.iter().flat_map(|path| patching::changes(path, &peek(&made_up, path), real.at(path)));
     let changes = changes.filter(|change| is_current || adds_container(change)).collect();
     let held = |key| record.trail.injection.as_ref().map_or(Ok(Value::Null), |doc| doc.root().at(&[key]));
@@ -132,14 +134,15 @@ fn rename_token(value: &mut Json) {
     }
 }
 
-/// A DaemonSet or StatefulSet has Pods of earlier templates too. What else they differ in was not injected.
-fn is_of_current_template(pod: Value<'_>, owner: Value<'_>) -> bool {
-    let differ = |label: &str, path: &[&str]| {
-        let shown = pod.known_text(&["metadata", "labels", label]);
-        shown.zip(owner.known_text(path)).is_some_and(|(shown, current)| shown != current)
+/// A DaemonSet or StatefulSet has Pods of earlier templates too. What else they differ in was not injected. A revision
+/// that is a hole may be another one.
+fn is_of_current_template(pod_labels: &Json, owner: &Json) -> bool {
+    let differ = |label: &str, current: &Json| {
+        let shown = &pod_labels[label];
+        shown.is_string() && current.is_string() && shown != current
     };
-    !differ("pod-template-generation", &["metadata", "annotations", "deprecated.daemonset.template.generation"])
-        && !differ("controller-revision-hash", &["status", "updateRevision"])
+    !differ("pod-template-generation", &owner["metadata"]["annotations"]["deprecated.daemonset.template.generation"])
+        && !differ("controller-revision-hash", &owner["status"]["updateRevision"])
 }
 
 fn adds_container(change: &Json) -> bool {
@@ -162,4 +165,25 @@ pub(super) fn has_token(injection: &Doc) -> Option<bool> {
 pub(super) fn sender(injection: &Doc) -> Option<Arc<Doc>> {
     let user = injection.root().at(&["sender"]).ok().filter(|user| !user.is_null())?;
     Some(Arc::new(Doc::from_tree(&tree::from_value(user))))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_is_not_taken_for_current_where_its_owners_revision_is_a_hole() {
+        let labels = json!({"pod-template-generation": "2", "controller-revision-hash": "2"});
+        for (revision, is_current) in [(json!("2"), true), (json!("3"), false), (tree::hole("why"), false)] {
+            let daemon_set =
+                json!({"metadata": {"annotations": {"deprecated.daemonset.template.generation": revision}}});
+            let stateful_set = json!({"status": {"updateRevision": revision}});
+            assert_eq!(
+                [daemon_set, stateful_set].map(|owner| is_of_current_template(&labels, &owner)),
+                [is_current; 2]
+            );
+        }
+    }
 }
