@@ -13,6 +13,7 @@ mod prune;
 use std::sync::Arc;
 
 use build::Builder;
+pub use defaults::token_projection;
 pub use draft::Draft;
 pub use keys::Name;
 pub(super) use keys::start_of;

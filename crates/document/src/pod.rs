@@ -1,5 +1,6 @@
 //! Pods, and the built-in kinds whose controllers make them.
 
+pub use crate::document::token_projection;
 use crate::{Res, Value};
 
 pub const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];

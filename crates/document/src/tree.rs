@@ -46,7 +46,7 @@ pub fn get<'a>(tree: &'a Json, key: &str) -> Option<&'a Json> {
 }
 
 /// The value at a path of keys, if it is there.
-pub fn get_mut<'a>(tree: &'a mut Json, path: &[&str]) -> Option<&'a mut Json> {
+pub fn at_mut<'a>(tree: &'a mut Json, path: &[&str]) -> Option<&'a mut Json> {
     path.iter().try_fold(tree, |tree, key| match tree.as_object_mut()? {
         members if members.len() > SCANNED => members.get_mut(*key),
         members => members.iter_mut().find(|(own, _)| is_same_text(own, key)).map(|(_, member)| member),

@@ -264,33 +264,29 @@ impl Evidence {
         }
         // The workloads that have a live object, by the hashes of their keys.
         let mut inhabited = HashSet::<u128>::default();
-        each_row(
-            db,
-            "SELECT key, workload, failing, outlook FROM standing LEFT JOIN outlooks USING (workload, key)",
-            [],
-            |row| {
-                if !replicas.is_latest(index, row.get_ref(0)?.as_str()?) {
-                    return Ok(());
-                }
-                self.history.add_standing(text(row, 1)?);
-                inhabited.insert(xxh3_128(text(row, 1)?.as_bytes()));
-                let mut failing = counts::decode_rules(blob(row, 2)?)?;
-                failing.extend(
-                    row.get_ref(3)?
-                        .as_blob_or_null()?
-                        .map(format::workload::decode_failing)
-                        .transpose()?
-                        .unwrap_or_default(),
-                );
-                failing.sort_unstable();
-                failing.dedup();
-                for rule_id in failing.into_iter().filter_map(rule_id) {
-                    let namespace = key_parts(row.get_ref(0)?.as_str()?)[0];
-                    self.standing.entry(namespace.into()).or_insert_with(|| vec![0; rule_count])[rule_id as usize] += 1;
-                }
-                Ok(())
-            },
-        )?;
+        let query = "SELECT key, workload, failing, outlook FROM standing LEFT JOIN outlooks USING (workload, key)";
+        each_row(db, query, [], |row| {
+            if !replicas.is_latest(index, row.get_ref(0)?.as_str()?) {
+                return Ok(());
+            }
+            self.history.add_standing(text(row, 1)?);
+            inhabited.insert(xxh3_128(text(row, 1)?.as_bytes()));
+            let mut failing = counts::decode_rules(blob(row, 2)?)?;
+            failing.extend(
+                row.get_ref(3)?
+                    .as_blob_or_null()?
+                    .map(format::workload::decode_failing)
+                    .transpose()?
+                    .unwrap_or_default(),
+            );
+            failing.sort_unstable();
+            failing.dedup();
+            for rule_id in failing.into_iter().filter_map(rule_id) {
+                let namespace = key_parts(row.get_ref(0)?.as_str()?)[0];
+                self.standing.entry(namespace.into()).or_insert_with(|| vec![0; rule_count])[rule_id as usize] += 1;
+            }
+            Ok(())
+        })?;
         let messages = &mut format::messages::Messages::new(db);
         each_row(db, "SELECT w.key, w.state, o.live FROM workloads w LEFT JOIN objects o USING (key)", [], |row| {
             let (key, mut workload) = (row.get_ref(0)?.as_str()?, format::workload::decode(blob(row, 1)?, messages)?);

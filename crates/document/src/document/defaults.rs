@@ -33,6 +33,11 @@ pub(super) fn at_start_of(input: &[u8]) -> Option<(u32, usize)> {
     TEXTS.iter().position(is_it).map(|index| (index as u32, TEXTS[index].len()))
 }
 
+/// The `projected` of the volume that holds a Pod's ServiceAccount token.
+pub fn token_projection() -> Value<'static> {
+    DOCS[0].root()
+}
+
 #[cold]
 pub(super) fn value(index: u32) -> Option<Value<'static>> {
     DOCS.get(index as usize).map(Doc::root)

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use serde_json::{Value as Json, json};
 
-use super::{get, get_mut, hole, hole_reason, open, open_reason};
+use super::{at_mut, get, hole, hole_reason, open, open_reason};
 
 /// Sets a member, making the maps that lead to it. Below a hole, the rest stays unknown.
 pub fn set(object: &mut Json, path: &[&str], value: Json) {
@@ -15,7 +15,7 @@ pub fn set(object: &mut Json, path: &[&str], value: Json) {
     if !object.is_object() {
         *object = hole_reason(object).map_or_else(|| json!({}), |reason| open(json!({}), reason));
     }
-    if let Some(member) = get_mut(object, &[key]) {
+    if let Some(member) = at_mut(object, &[key]) {
         return set(member, rest, value);
     }
     let absent = open_reason(object).map_or(Json::Null, hole);
@@ -55,7 +55,7 @@ pub fn at(object: &Json, path: &[&str]) -> Json {
 pub fn put(object: &mut Json, path: &[&str], value: Json) {
     let Some((key, parents)) = path.split_last() else { return };
     if value.is_null() {
-        if let Some(Json::Object(members)) = get_mut(object, parents).filter(|map| get(map, key).is_some()) {
+        if let Some(Json::Object(members)) = at_mut(object, parents).filter(|map| get(map, key).is_some()) {
             members.shift_remove(*key);
         }
         return;

@@ -35,8 +35,11 @@ pub struct FailingContainer {
     pub path: Option<String>,
 }
 
+/// What a verdict tells of a violation: its rule, message, path and container.
+type Parts<'a> = (&'a str, &'a str, Option<&'a str>, Option<(&'a str, Origin)>);
+
 impl Violation {
-    fn parts(&self) -> (&str, &str, Option<&str>, Option<(&str, Origin)>) {
+    fn parts(&self) -> Parts<'_> {
         (&self.rule, &self.message, self.path.as_deref(), self.container.as_ref().map(|it| (&*it.0, it.1)))
     }
 
@@ -89,7 +92,7 @@ impl Violations {
         container: Option<(&str, Origin)>,
     ) -> Arc<Violation> {
         let parts = (rule, message, path, container);
-        let held = &mut self.0[place((rule, message.len(), path, container))];
+        let held = &mut self.0[place(parts, ())];
         held.take_if(|it| it.parts() != parts || !it.others.is_empty() || !it.written_by.is_empty());
         let new = || {
             let (path, container) = (path.map(String::from), container.map(|(name, origin)| (name.into(), origin)));
@@ -106,8 +109,7 @@ impl Violations {
         others: Vec<FailingContainer>,
         written_by: &[&str],
     ) -> Arc<Violation> {
-        let (rule, message, path, container) = base.parts();
-        let held = &mut self.0[place((rule, message.len(), path, container, &others, written_by))];
+        let held = &mut self.0[place(base.parts(), (&others, written_by))];
         held.take_if(|it| it.parts() != base.parts() || it.others != others || it.written_by != written_by);
         let written_by = || written_by.iter().map(|&user| user.into()).collect();
         held.get_or_insert_with(|| Arc::new(Violation { others, written_by: written_by(), ..base.clone() })).clone()
@@ -115,8 +117,8 @@ impl Violations {
 }
 
 /// Messages are long, so only their lengths count here.
-fn place(parts: impl Hash) -> usize {
-    FixedState::default().hash_one(parts) as usize % PLACES
+fn place((rule, message, path, container): Parts<'_>, more: impl Hash) -> usize {
+    FixedState::default().hash_one((rule, message.len(), path, container, more)) as usize % PLACES
 }
 
 pub(super) fn short(text: &str) -> &str {

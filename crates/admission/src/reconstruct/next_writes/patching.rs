@@ -128,14 +128,11 @@ fn apply_at(place: &mut Json, path: &[Json], name: &str, change: Replacement) {
             apply_at(place, path, name, change);
         }
         (Json::Array(_), Json::Null) if may_add && rest.is_empty() => *place = vec![change.is].into(),
-        (Json::String(key), Json::Object(_)) => {
-            let mut absent = Json::Null;
-            let member = tree::get_mut(place, &[key]).unwrap_or(&mut absent);
+        (Json::String(key), Json::Object(members)) => {
+            let member = members.entry(key).or_insert(Json::Null);
             apply_at(member, rest, key, change);
             if member.is_null() {
-                tree::put(place, &[key], Json::Null);
-            } else if !absent.is_null() {
-                place[key] = absent;
+                members.shift_remove(key);
             }
         }
         (Json::Array(_), Json::Array(items)) => {

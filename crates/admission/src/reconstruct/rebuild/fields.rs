@@ -26,7 +26,7 @@ pub fn ensure(object: &mut Json, path: &[&str], item: Json, reason: &str, matche
     if items.iter().any(|item| matches(item).is_none()) {
         return put(object, path, tree::hole(reason));
     }
-    match tree::get_mut(object, path) {
+    match tree::at_mut(object, path) {
         Some(Json::Array(items)) => items.push(item),
         _ => put(object, path, Json::Array(vec![item])),
     }
@@ -37,7 +37,7 @@ pub fn ensure_text(object: &mut Json, path: &[&str], text: &str, reason: &str) {
 }
 
 pub fn items_mut<'a>(object: &'a mut Json, path: &[&str]) -> impl Iterator<Item = &'a mut Json> + use<'a> {
-    tree::get_mut(object, path).and_then(Json::as_array_mut).into_iter().flatten().filter(|item| item.is_object())
+    tree::at_mut(object, path).and_then(Json::as_array_mut).into_iter().flatten().filter(|item| item.is_object())
 }
 
 /// Some map in the tree has this key.

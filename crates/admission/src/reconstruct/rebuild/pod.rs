@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use foreshadow_document::pod::APP_ARMOR_COPY;
+use foreshadow_document::pod::{APP_ARMOR_COPY, token_projection};
 use foreshadow_document::tree;
 use foreshadow_document::tree::{at, fill, has_holes, is_hole, peek, put};
 use serde_json::{Value as Json, json};
@@ -22,15 +22,7 @@ const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 /// Those that a Pod is created with.
 pub const CONTAINERS: [&[&str]; 2] = [&["spec", "initContainers"], &["spec", "containers"]];
 
-static TOKEN_PROJECTION: LazyLock<Json> = LazyLock::new(|| {
-    let field = json!({"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}});
-    let sources = json!([
-        {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
-        {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
-        {"downwardAPI": {"items": [field]}},
-    ]);
-    json!({"sources": sources, "defaultMode": 420})
-});
+static TOKEN_PROJECTION: LazyLock<Json> = LazyLock::new(|| tree::from_value(token_projection()));
 
 pub fn admit_new(site: WriteScope<'_>, pod: &mut Json) {
     limit_ranges(site, pod);

@@ -93,7 +93,10 @@ impl Filters {
             return Ok(filtered);
         }
         let [excluded, included] = &self.users;
-        all([(excluded, true), (included, false)], |(globs, hides)| Ok(names_user(globs, eval)? == hides))
+        match names_user(excluded, eval) {
+            Ok(false) => Ok(false),
+            is_excluded => all([is_excluded, names_user(included, eval).map(|included| !included)], |part| part),
+        }
     }
 }
 
