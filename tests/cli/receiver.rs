@@ -165,3 +165,11 @@ fn it_does_not_start_open_to_the_network_or_without_a_state() {
         assert!(said.contains(cause) && !said.contains("sesame"), "{said}");
     }
 }
+
+#[test]
+fn one_address_for_metrics_and_events_is_named_as_the_cause() {
+    let world = world("");
+    world.write("config.toml", world.read("config.toml").replace("127.0.0.1:0", "127.0.0.1:9732"));
+    let said = world.refused("run --config config.toml --listen 127.0.0.1:9732");
+    assert!(said.contains("`listen` and `source.webhook.listen` are both 127.0.0.1:9732"), "{said}");
+}

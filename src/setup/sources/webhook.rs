@@ -48,8 +48,13 @@ fn settings(config: &Config) -> anyhow::Result<Settings> {
         "source.webhook.body_bytes must be between 1 and 1GiB"
     );
     ensure!(table.spool_bytes.0 > 0, "source.webhook.spool_bytes must be more than 0");
+    let listen = table.listen.context("source.webhook needs `listen`")?;
+    ensure!(
+        listen != config.listen || listen.port() == 0,
+        "`listen` and `source.webhook.listen` are both {listen}; metrics and audit events need a port each"
+    );
     Ok(Settings {
-        listen: table.listen.context("source.webhook needs `listen`")?,
+        listen,
         token_file: table.token_file,
         tls,
         body_bytes: table.body_bytes.0 as usize,
