@@ -1,5 +1,7 @@
 //! A source that has been read up to its first event, to learn when its log starts.
 
+use std::collections::VecDeque;
+
 use foreshadow_admission::audit::time_of;
 use foreshadow_document::Time;
 use foreshadow_pipeline::source::{Acknowledger, Batch, Flow, Source, possible_times, start_of};
@@ -9,39 +11,33 @@ const LINES: usize = 100_000;
 
 pub struct Peeked {
     source: Box<dyn Source>,
-    ahead: Option<(Batch, Flow)>,
+    ahead: VecDeque<(Batch, Flow)>,
     pub first_time: Option<Time>,
 }
 
 impl Peeked {
     pub fn new(mut source: Box<dyn Source>) -> anyhow::Result<Self> {
-        let mut ahead = Batch::default();
-        let mut batch = Batch::default();
-        let mut flow = Flow::More;
-        let mut first_time = None;
-        let possible = possible_times();
+        let (mut ahead, mut first_time, possible) = (VecDeque::<(Batch, Flow)>::new(), None, possible_times());
+        let (mut flow, mut lines, mut bytes) = (Flow::More, 0, 0);
         while flow == Flow::More
             && first_time.is_none_or(|time| !possible.contains(&time))
-            && ahead.lines.len() < LINES
-            && ahead.bytes().len() < LINES * 64
+            && lines < LINES
+            && bytes < LINES * 64
         {
-            batch.clear();
+            let mut batch = Batch::default();
             flow = source.read(&mut batch)?;
             let times = batch.lines.iter().filter_map(|line| time_of(batch.text(line)?));
             first_time = start_of(first_time.into_iter().chain(times));
-            for line in &batch.lines {
-                ahead.copy(&batch, line);
-            }
-            ahead.gaps.append(&mut batch.gaps);
-            ahead.positions.append(&mut batch.positions);
+            (lines, bytes) = (lines + batch.lines.len(), bytes + batch.bytes().len());
+            ahead.push_back((batch, flow));
         }
-        Ok(Self { source, ahead: Some((ahead, flow)), first_time })
+        Ok(Self { source, ahead, first_time })
     }
 }
 
 impl Source for Peeked {
     fn read(&mut self, batch: &mut Batch) -> anyhow::Result<Flow> {
-        let Some((first, flow)) = self.ahead.take() else { return self.source.read(batch) };
+        let Some((first, flow)) = self.ahead.pop_front() else { return self.source.read(batch) };
         *batch = first;
         Ok(flow)
     }

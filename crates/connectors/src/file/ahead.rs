@@ -9,8 +9,10 @@ use foreshadow_pipeline::source::{Batch, Flow, Source};
 use super::LogFile;
 use crate::Sizes;
 
-/// Enough to hold a small object of a bucket whole.
-const BATCHES: usize = 12;
+/// For a log whose turn is yet to come: enough to hold a small object of a bucket whole.
+const BATCHES_WHILE_WAITING: usize = 12;
+/// For one that is being read: enough to last the workers while its thread waits for a core.
+const BATCHES_WHILE_READ: usize = 32;
 
 static UNPACKERS: AtomicUsize = AtomicUsize::new(0);
 
@@ -44,6 +46,22 @@ impl ReadAhead {
     pub fn new(log: LogFile, sizes: Sizes) -> Self {
         Self { log: Some(log), thread: None, unpackers: sizes.unpackers }
     }
+
+    fn start_thread(&mut self, batches: usize) {
+        let Some(permit) = self.log.as_ref().and_then(|_| Permit::among(self.unpackers)) else { return };
+        let Some(mut log) = self.log.take() else { return };
+        let ((fill, filled), (spend, spent)) = (sync_channel::<Filled>(batches), channel::<Batch>());
+        let unpack = move || {
+            let (_permit, mut goes_on) = (permit, true);
+            while goes_on {
+                let mut batch = spent.try_recv().unwrap_or_default();
+                batch.clear();
+                let flow = log.read(&mut batch);
+                goes_on = matches!(flow, Ok(Flow::More)) & fill.send(flow.map(|flow| (batch, flow))).is_ok();
+            }
+        };
+        self.thread = std::thread::Builder::new().name("unpack".into()).spawn(unpack).ok().map(|_| (filled, spend));
+    }
 }
 
 impl Source for ReadAhead {
@@ -52,7 +70,7 @@ impl Source for ReadAhead {
             let flow = log.read(batch)?;
             // A plain log has nothing to unpack.
             if flow == Flow::More && log.is_packed() {
-                self.prepare();
+                self.start_thread(BATCHES_WHILE_READ);
             }
             return Ok(flow);
         }
@@ -64,18 +82,6 @@ impl Source for ReadAhead {
     }
 
     fn prepare(&mut self) {
-        let Some(permit) = self.log.as_ref().and_then(|_| Permit::among(self.unpackers)) else { return };
-        let Some(mut log) = self.log.take() else { return };
-        let ((fill, filled), (spend, spent)) = (sync_channel::<Filled>(BATCHES), channel::<Batch>());
-        let unpack = move || {
-            let (_permit, mut goes_on) = (permit, true);
-            while goes_on {
-                let mut batch = spent.try_recv().unwrap_or_default();
-                batch.clear();
-                let flow = log.read(&mut batch);
-                goes_on = matches!(flow, Ok(Flow::More)) & fill.send(flow.map(|flow| (batch, flow))).is_ok();
-            }
-        };
-        self.thread = std::thread::Builder::new().name("unpack".into()).spawn(unpack).ok().map(|_| (filled, spend));
+        self.start_thread(BATCHES_WHILE_WAITING);
     }
 }
