@@ -52,6 +52,7 @@ impl Arena {
     }
 
     /// Gives the next evaluation the whole budget.
+    #[inline]
     pub fn refill(&self) {
         self.left.set(self.limit);
         self.exhausted.set(false);
@@ -115,8 +116,8 @@ impl Arena {
     }
 
     pub fn concat(&self, parts: &[&str]) -> &str {
-        let mut text = BumpString::with_capacity_in(parts.iter().map(|part| part.len()).sum(), &self.bump);
-        parts.iter().for_each(|part| text.push_str(part));
+        let mut text = self.string_with_capacity(parts.iter().map(|part| part.len()).sum());
+        parts.iter().filter(|part| !part.is_empty()).for_each(|part| text.push_str(part));
         text.into_bump_str()
     }
 
@@ -130,6 +131,11 @@ impl Arena {
 
     pub fn string(&self) -> BumpString<'_> {
         BumpString::new_in(&self.bump)
+    }
+
+    #[inline]
+    pub fn string_with_capacity(&self, bytes: usize) -> BumpString<'_> {
+        BumpString::with_capacity_in(bytes, &self.bump)
     }
 
     pub fn vec<T>(&self) -> BumpVec<'_, T> {

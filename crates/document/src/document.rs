@@ -136,7 +136,10 @@ impl Doc {
 
     #[inline]
     pub fn root(&self) -> Value<'_> {
-        self.slots.first().and_then(|slot| self.value(*slot).ok()).unwrap_or(Value::Null)
+        match self.slots.first() {
+            Some(&slot) if slot.tag() == Tag::Map => Value::DocMap(self.span(slot)),
+            other => other.and_then(|slot| self.value(*slot).ok()).unwrap_or(Value::Null),
+        }
     }
 
     /// Takes each float without a fraction for the integer that it was before it went through a protobuf Struct.
@@ -171,30 +174,24 @@ impl Doc {
         slot.key_in(&self.text)
     }
 
+    #[cold]
     fn reason(&self, hole: Slot) -> &str {
         if hole.payload == NOT_KEPT { MANAGED_FIELDS_REASON } else { self.string(hole) }
     }
 
+    /// What it calls answers in registers. A `Value` would come back through memory, and stall every caller.
     #[inline(always)]
     fn value(&self, slot: Slot) -> Res<'_, Value<'_>> {
         Ok(match slot.tag() {
             Tag::Str => Value::Str(self.string(slot)),
             Tag::List => Value::DocList(self.span(slot)),
             Tag::Map => Value::DocMap(self.span(slot)),
-            _ => return self.rarer_value(slot),
-        })
-    }
-
-    #[inline(never)]
-    fn rarer_value(&self, slot: Slot) -> Res<'_, Value<'_>> {
-        Ok(match slot.tag() {
-            Tag::False => Value::Bool(false),
-            Tag::True => Value::Bool(true),
+            Tag::Null => Value::Null,
+            tag @ (Tag::False | Tag::True) => Value::Bool(tag == Tag::True),
             Tag::Int => Value::Int(slot.bits() as i64),
             Tag::Float => Value::Float(f64::from_bits(slot.bits())),
             Tag::Hole => return Err(Stop::Unknown(self.reason(slot))),
             Tag::Default => defaults::value(slot.payload[0]).unwrap_or(Value::Null),
-            _ => Value::Null,
         })
     }
 }
@@ -273,6 +270,21 @@ impl<'a> Span<'a> {
     #[inline(always)]
     pub(super) fn named(self, interned: Option<u32>, key: &str) -> Res<'a, Option<Value<'a>>> {
         self.found(self.find_by(interned, key.as_bytes()), key)
+    }
+
+    /// The value of an interned key, null if that is sure to be absent. `None` for the rarer values, such as holes.
+    #[inline(always)]
+    pub(super) fn usual_member(self, start: u32) -> Option<Value<'a>> {
+        let Some(&slot) = self.slots().iter().find(|slot| slot.key_start == start) else {
+            let is_absent = self.length() & OPEN == 0 && keys::start_of(MANAGED_FIELDS.as_bytes()) != Some(start);
+            return is_absent.then_some(Value::Null);
+        };
+        match slot.tag() {
+            Tag::Map => Some(Value::DocMap(self.doc.span(slot))),
+            Tag::Str => Some(Value::Str(self.doc.string(slot))),
+            Tag::List => Some(Value::DocList(self.doc.span(slot))),
+            _ => None,
+        }
     }
 
     #[inline(always)]

@@ -2,6 +2,8 @@
 
 mod builtin;
 
+use std::sync::LazyLock;
+
 use crate::is_same_text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,7 +33,8 @@ impl Kind {
         const OWN: &str = "admissionregistration apiextensions apiregistration authentication authorization \
             certificates coordination discovery events flowcontrol.apiserver internal.apiserver networking node \
             rbac.authorization resource scheduling storage storagemigration";
-        let is_own = |name| OWN.split(' ').any(|known| known == name);
+        static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| OWN.split(' ').collect());
+        let is_own = |name| NAMES.contains(&name);
         self.group.contains('.') && !self.group.strip_suffix(".k8s.io").is_some_and(is_own)
     }
 

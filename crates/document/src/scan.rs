@@ -34,12 +34,29 @@ pub(super) fn plain_prefix(simd: impl Simd, lane: &[u8; LANE]) -> usize {
 /// The index of a text's first special byte. Its last bytes are read along with some that were read before.
 #[inline]
 pub(super) fn first_special(text: &[u8]) -> Option<usize> {
-    let Some(last) = text.last_chunk() else { return text.iter().position(|&byte| is_special(byte)) };
+    let Some(last) = text.last_chunk() else {
+        let is_plain = ends_as_half(text).is_some_and(|half| special_bits(&half) == 0);
+        return if is_plain { None } else { text.iter().position(|&byte| is_special(byte)) };
+    };
     let within = |start: usize, half| {
         Some(special_bits(half)).filter(|&found| found != 0).map(|found| start + found.trailing_zeros() as usize)
     };
     let mut halves = text.as_chunks().0.iter().enumerate();
     halves.find_map(|(index, half)| within(index * HALF, half)).or_else(|| within(text.len() - HALF, last))
+}
+
+/// Every byte of a text of 4 to 16, some of them twice or more.
+#[inline(always)]
+fn ends_as_half(text: &[u8]) -> Option<[u8; HALF]> {
+    let (first, last) = match text.first_chunk().zip(text.last_chunk()) {
+        Some((first, last)) => (u64::from_ne_bytes(*first), u64::from_ne_bytes(*last)),
+        None => {
+            let [first, last] = [text.first_chunk()?, text.last_chunk()?].map(|end| u32::from_ne_bytes(*end));
+            let both = u64::from(first) << 32 | u64::from(last);
+            (both, both)
+        }
+    };
+    Some((u128::from(first) << 64 | u128::from(last)).to_ne_bytes())
 }
 
 /// The index of the first quote or backslash from `at` on.

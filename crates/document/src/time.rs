@@ -46,14 +46,19 @@ impl Time {
     pub fn text(self) -> [u8; 24] {
         let at = Offset::UTC.to_datetime(self.timestamp());
         let mut text = *b"0000-00-00T00:00:00.000Z";
-        let fields = [at.year(), at.month().into(), at.day().into(), at.hour().into(), at.minute().into()];
-        let fields = fields.into_iter().chain([at.second().into(), at.millisecond()]);
-        for (mut number, digits) in fields.zip([0..4, 5..7, 8..10, 11..13, 14..16, 17..19, 20..23]) {
+        let mut write = |digits: std::ops::Range<usize>, number: i16| {
+            let mut number = number.unsigned_abs();
             for digit in text[digits].iter_mut().rev() {
-                *digit = b'0' + number.rem_euclid(10) as u8;
-                number /= 10;
+                (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
             }
-        }
+        };
+        write(0..4, at.year());
+        write(5..7, at.month().into());
+        write(8..10, at.day().into());
+        write(11..13, at.hour().into());
+        write(14..16, at.minute().into());
+        write(17..19, at.second().into());
+        write(20..23, at.millisecond());
         text
     }
 }

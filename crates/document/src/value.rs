@@ -109,10 +109,22 @@ impl<'a> Value<'a> {
         Ok(self)
     }
 
+    /// The usual step calls nothing, and so saves no registers.
     #[inline(never)]
     fn descend(&mut self, interned: Option<u32>, key: &str) -> Res<'a, ()> {
-        let member = if let Value::DocMap(span) = self { span.named(interned, key) } else { self.get(key) };
-        *self = member?.unwrap_or(Value::Null);
+        match *self {
+            Value::DocMap(span) if let Some(member) = interned.and_then(|start| span.usual_member(start)) => {
+                *self = member
+            }
+            Value::Null => {}
+            _ => return self.descend_in_any(key),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn descend_in_any(&mut self, key: &str) -> Res<'a, ()> {
+        *self = self.get(key)?.unwrap_or(Value::Null);
         Ok(())
     }
 
@@ -205,7 +217,10 @@ impl<'a> List<'a> {
 
     #[inline]
     pub fn iter(self) -> impl DoubleEndedIterator<Item = Res<'a, Value<'a>>> + ExactSizeIterator {
-        (0..self.len()).map(move |index| self.get(index).unwrap_or(Ok(Value::Null)))
+        (0..self.len()).map(
+            #[inline(always)]
+            move |index| self.get(index).unwrap_or(Ok(Value::Null)),
+        )
     }
 }
 
@@ -239,12 +254,15 @@ impl<'a> Map<'a> {
             Map::Doc(span) => span.len(),
             Map::Arena(entries) => entries.len(),
         };
-        (0..count).map(move |index| match self {
-            Map::Doc(span) => {
-                Entry { key: Value::Str(span.key(index)), value: span.value(index).unwrap_or(Ok(Value::Null)) }
-            }
-            Map::Arena(entries) => entries[index],
-        })
+        (0..count).map(
+            #[inline(always)]
+            move |index| match self {
+                Map::Doc(span) => {
+                    Entry { key: Value::Str(span.key(index)), value: span.value(index).unwrap_or(Ok(Value::Null)) }
+                }
+                Map::Arena(entries) => entries[index],
+            },
+        )
     }
 
     /// Why it may have keys besides its entries.

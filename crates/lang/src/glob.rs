@@ -38,15 +38,22 @@ impl Glob {
         self.shape == Shape::Exact
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn matches(&self, text: &str) -> bool {
         match self.shape {
             Shape::Any => true,
+            Shape::Exact if self.text.len() != text.len() => false,
+            _ => self.matches_by_text(text),
+        }
+    }
+
+    fn matches_by_text(&self, text: &str) -> bool {
+        match self.shape {
             Shape::Exact => foreshadow_document::is_same_text(&self.text, text),
             Shape::Prefix => text.starts_with(&self.text[..self.text.len() - 1]),
             Shape::Suffix => text.ends_with(&self.text[1..]),
             Shape::Infix => text.contains(&self.text[1..self.text.len() - 1]),
-            Shape::General => matches(&self.text, text),
+            Shape::Any | Shape::General => matches(&self.text, text),
         }
     }
 }

@@ -23,10 +23,10 @@ impl<'a> Image<'a> {
     /// Splits any text; it does not validate.
     pub fn split(reference: &'a str) -> Self {
         let cut = |text: &'a str, at: Option<usize>| at.map_or((text, None), |at| (&text[..at], Some(&text[at + 1..])));
-        let (name, digest) = cut(reference, reference.bytes().position(|byte| byte == b'@'));
+        let (name, digest) = cut(reference, memchr::memchr(b'@', reference.as_bytes()));
         let is_host =
             |first: &str| first == "localhost" || first.bytes().any(|byte| matches!(byte, b'.' | b':' | b'A'..=b'Z'));
-        let (registry, name) = match cut(name, name.bytes().position(|byte| byte == b'/')) {
+        let (registry, name) = match cut(name, memchr::memchr(b'/', name.as_bytes())) {
             (first, Some(rest)) if is_host(first) => (Some(first), rest),
             _ => (None, name),
         };

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::Doc;
+use super::{Doc, Tag};
 use crate::Value;
 
 /// As the API server writes them. States name them by their place here, so add new ones at the end.
@@ -38,9 +38,17 @@ pub fn token_projection() -> Value<'static> {
     DOCS[0].root()
 }
 
-#[cold]
+#[inline(always)]
 pub(super) fn value(index: u32) -> Option<Value<'static>> {
-    DOCS.get(index as usize).map(Doc::root)
+    let doc = doc(index)?;
+    let root = *doc.slots.first()?;
+    Some(if root.tag() == Tag::Map { Value::DocMap(doc.span(root)) } else { Value::DocList(doc.span(root)) })
+}
+
+#[cold]
+#[inline(never)]
+fn doc(index: u32) -> Option<&'static Doc> {
+    DOCS.get(index as usize)
 }
 
 #[cfg(test)]

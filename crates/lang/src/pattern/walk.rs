@@ -103,8 +103,7 @@ impl<'a> Walk<'a> {
 
     fn failed(&mut self, path: &Path<'_>, detail: fmt::Arguments<'_>) -> Match {
         if !self.quiet {
-            let mut text = self.arena.string();
-            text.reserve(96);
+            let mut text = self.arena.string_with_capacity(96);
             // Writing to memory cannot fail.
             let _ = path.write(&mut text);
             self.path = text.into_bump_str();

@@ -57,11 +57,12 @@ pub struct Writer {
     tail: Vec<u8>,
 }
 
+#[inline(always)]
 pub(super) fn raw(out: &mut Vec<u8>, text: &str) {
     out.extend_from_slice(text.as_bytes());
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn field(out: &mut Vec<u8>, opening: &str, value: Option<&str>) {
     raw(out, opening);
     write_optional(out, value);

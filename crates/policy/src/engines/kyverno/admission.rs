@@ -31,15 +31,13 @@ pub(super) fn judge<'a>(rules: &[PlannedRule], eval: &'a EvalContext<'a>, judgin
         }
         let earlier = ending.filter(|ending| Arc::ptr_eq(&ending.variant.policy, &variant.policy));
         let call = gate.call(route, variant);
-        judging.filtered |= call == Call::Filtered;
+        let is_filtered = matches!(call, Call::Filtered);
+        judging.filtered |= is_filtered;
         let is_wanted = is_ordered || (judging.wanted)(variant.rule_index);
-        if earlier.is_some_and(|ending| ending.is_sure) || call == Call::Filtered || !is_wanted {
+        if earlier.is_some_and(|ending| ending.is_sure) || is_filtered || !is_wanted {
             continue;
         }
-        if let Some(verdict) =
-            (call == Call::Made).then(|| shortcuts.verdict(planned.variant, &variant.name, eval)).flatten()
-        {
-            judging.verdicts.push(verdict);
+        if matches!(call, Call::Made) && shortcuts.settles(planned.variant, &variant.name, eval, judging) {
             continue;
         }
         let verdict = match call {
@@ -51,7 +49,7 @@ pub(super) fn judge<'a>(rules: &[PlannedRule], eval: &'a EvalContext<'a>, judgin
         if is_ordered && !matches!(verdict.outcome, Outcome::Error | Outcome::Skip) {
             ending = Some(Ending { variant, is_sure: verdict.outcome != Outcome::Unknown });
         }
-        if call == Call::Unmatched && verdict.outcome.is_violation() {
+        if matches!(call, Call::Unmatched) && verdict.outcome.is_violation() {
             let skip = CheckResult::new(Outcome::Skip, "the match conditions are not met");
             verdict = Verdict::new(planned.variant, skip, verdict.mode, false);
         }

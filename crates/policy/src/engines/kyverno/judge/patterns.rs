@@ -1,7 +1,6 @@
 //! `pattern` and `anyPattern`, with Kyverno's messages.
 
-use std::fmt::Write;
-
+use bumpalo::collections::Vec as BumpVec;
 use foreshadow_document::Value;
 use foreshadow_lang::pattern::{Outcome as Matched, Pattern};
 
@@ -35,7 +34,7 @@ pub(super) fn check<'a>(run: &Run<'a>, patterns: &'a Patterns, several: bool) ->
 }
 
 /// `index` is that of the one among an `anyPattern`.
-#[inline]
+#[inline(always)]
 pub(super) fn passed<'a>(eval: &EvalContext<'a>, name: &str, index: Option<usize>) -> CheckResult<'a> {
     let message = match index {
         _ if !eval.describe_all => "",
@@ -67,7 +66,7 @@ fn one<'a>(run: &Run<'a>, pattern: &Pattern, resource: Value<'a>) -> CheckResult
 
 fn any<'a>(run: &Run<'a>, patterns: &[Pattern], resource: Value<'a>) -> CheckResult<'a> {
     let (eval, name) = (run.scope.eval, run.name);
-    let mut outcomes = eval.arena.vec();
+    let mut outcomes = BumpVec::with_capacity_in(patterns.len(), eval.arena.bump());
     for (index, pattern) in patterns.iter().enumerate() {
         match pattern.check(resource, run.pins, false) {
             Ok(Matched::Pass) => return passed(eval, name, Some(index)),
@@ -80,8 +79,7 @@ fn any<'a>(run: &Run<'a>, patterns: &[Pattern], resource: Value<'a>) -> CheckRes
         return run.stopped("failed to match the pattern", stop);
     }
     let failed = outcomes.iter().any(|outcome| !matches!(outcome, Ok(Matched::Skip { .. })));
-    let (mut text, mut first_path) = (eval.arena.string(), None);
-    text.reserve(256);
+    let (mut text, mut first_path) = (eval.arena.string_with_capacity(512), None);
     for (index, outcome) in outcomes.iter().flatten().enumerate() {
         let (what, detail) = match *outcome {
             Matched::Fail { path, .. } => {
@@ -93,10 +91,7 @@ fn any<'a>(run: &Run<'a>, patterns: &[Pattern], resource: Value<'a>) -> CheckRes
             _ => continue,
         };
         let opening = if text.is_empty() { "rule " } else { " rule " };
-        // Writing to memory cannot fail.
-        _ = [opening, name, "[", itoa::Buffer::new().format(index), what, detail]
-            .iter()
-            .try_for_each(|part| text.write_str(part));
+        text.extend([opening, name, "[", itoa::Buffer::new().format(index), what, detail]);
     }
     let text = text.into_bump_str();
     match (failed, patterns.is_empty()) {

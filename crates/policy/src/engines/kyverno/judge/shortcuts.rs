@@ -8,7 +8,7 @@ use foreshadow_lang::pattern::{Bits, Screen};
 use super::patterns;
 use crate::engines::kyverno::Body;
 use crate::engines::kyverno::rule::{Check, ClassicRule, Condition};
-use crate::evaluator::{CheckResult, EvalContext, Evaluator, PlannedRule, Target, Verdict};
+use crate::evaluator::{CheckResult, EvalContext, Evaluator, Judging, PlannedRule, Target, Verdict};
 use crate::set::{Mode, RuleVariant};
 
 #[derive(Default)]
@@ -56,9 +56,32 @@ impl Shortcuts {
     }
 
     /// The result, if the request's object is sure to pass the pattern, or one of an `anyPattern`.
-    #[inline]
+    #[inline(always)]
     pub fn pass<'a>(&self, name: &str, eval: &EvalContext<'a>) -> Option<CheckResult<'a>> {
-        let Screening { screen, bits, is_any } = self.screening.as_ref()?;
+        let screening = self.screening.as_ref().filter(|screening| screening.is_passed(eval))?;
+        Some(patterns::passed(eval, name, screening.is_any.then_some(0)))
+    }
+
+    /// Adds the whole verdict if the screen tells it, and says whether it did.
+    #[inline(always)]
+    pub fn settles<'a>(
+        &self,
+        variant: usize,
+        name: &str,
+        eval: &EvalContext<'a>,
+        judging: &mut Judging<'a, '_>,
+    ) -> bool {
+        let Some(mode) = self.plain_mode else { return false };
+        let Some(result) = self.pass(name, eval) else { return false };
+        judging.verdicts.push(Verdict::new(variant, result, mode, false));
+        true
+    }
+}
+
+impl Screening {
+    #[inline(always)]
+    fn is_passed(&self, eval: &EvalContext<'_>) -> bool {
+        let Self { screen, bits, .. } = self;
         let (last, address) = (&eval.engines.kyverno.screened, Arc::as_ptr(screen).addr());
         if last.get().0 != address {
             let object = Some(eval.request.object.value()).filter(|object| !object.is_null());
@@ -66,14 +89,7 @@ impl Shortcuts {
         }
         // The message names the first that passes, and the screen may miss one.
         let counted = if eval.describe_all { bits & bits.wrapping_neg() } else { *bits };
-        (last.get().1 & counted != 0).then(|| patterns::passed(eval, name, is_any.then_some(0)))
-    }
-
-    /// The whole verdict, if the screen tells it.
-    #[inline]
-    pub fn verdict<'a>(&self, variant: usize, name: &str, eval: &EvalContext<'a>) -> Option<Verdict<'a>> {
-        let mode = self.plain_mode?;
-        Some(Verdict::new(variant, self.pass(name, eval)?, mode, false))
+        last.get().1 & counted != 0
     }
 }
 

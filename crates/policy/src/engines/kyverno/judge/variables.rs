@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 
+use bumpalo::collections::Vec as BumpVec;
 use foreshadow_admission::reconstruct::Operation;
 use foreshadow_document::{Entry as Member, List, Res, Stop, Value};
 use foreshadow_lang::jmespath::{Env, Expression};
@@ -138,8 +139,7 @@ impl<'a> Scope<'a> {
 
     fn search(&self, expression: &'a Expression) -> Res<'a, Value<'a>> {
         let Some(names) = expression.roots() else { return expression.search(self.everything(), self.env()) };
-        let mut root = self.eval.arena.vec();
-        root.reserve_exact(names.len());
+        let mut root = BumpVec::with_capacity_in(names.len(), self.eval.arena.bump());
         for name in names {
             match self.lookup(name) {
                 Some(Err(stop)) if stop.is_error() => return Err(stop),
