@@ -40,7 +40,8 @@ fn main() {
             simd_json::fill_tape(&mut copy, &mut buffers, &mut tape).expect("the line is JSON");
             spare = Some(black_box(tape).reset());
         });
-        let our_string = seconds(&quoted, &mut |line| drop(black_box(json::unquote(line).expect("it is a string"))));
+        let our_string =
+            seconds(&quoted, &mut |line| drop(black_box(json::unquote_bytes(line).expect("it is a string"))));
         let string = seconds(&quoted, &mut |line| drop(black_box(json::read::<String>(line).expect("it is a string"))));
         best.iter_mut().zip([ours, owned, tape, our_string, string]).for_each(|(best, now)| *best = best.min(now));
     }

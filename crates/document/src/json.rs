@@ -2,7 +2,7 @@
 
 use super::Value;
 use super::scan::first_special;
-pub use super::unquote::unquote;
+pub use super::unquote::{unquote, unquote_bytes};
 
 /// As deep as serde_json reads.
 const DEEPEST: usize = 128;

@@ -101,9 +101,15 @@ fn first_in_blocks(text: &[u8], mut find: impl FnMut(&[u8; BLOCK]) -> Option<usi
             return Some(index * BLOCK + end);
         }
     }
-    let mut last = [b' '; BLOCK];
-    last[..rest.len()].copy_from_slice(rest);
-    Some(text.len() - rest.len() + find(&last)?)
+    Some(text.len() - rest.len() + find(&padded(rest, b' '))?)
+}
+
+/// A block of the few bytes at a text's end.
+#[inline(always)]
+pub(super) fn padded(rest: &[u8], filler: u8) -> [u8; BLOCK] {
+    let mut block = [filler; BLOCK];
+    block[..rest.len()].copy_from_slice(rest);
+    block
 }
 
 /// The same, and `None` too if the string has an escape.

@@ -6,15 +6,24 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, mask8x64, u8x64};
 
 use crate::document::letter;
-use crate::scan::{BLOCK, EVEN};
+use crate::scan::{BLOCK, EVEN, padded};
 
 /// `None` unless the text is exactly one valid string.
 pub fn unquote(text: &[u8]) -> Option<String> {
+    String::from_utf8(unquote_bytes(text)?).ok()
+}
+
+/// The same as bytes, whose UTF-8 is checked several times as fast as that of a `String`.
+pub fn unquote_bytes(text: &[u8]) -> Option<Vec<u8>> {
+    let input = text.strip_prefix(b"\"")?;
     // Whole blocks are read and written, also at the end.
-    let input = [text.strip_prefix(b"\"")?, &[0; BLOCK]].concat();
-    let (mut out, mut at, mut filled) = (vec![0; input.len()], 0, 0);
+    let (mut out, mut at, mut filled) = (vec![0; input.len() + BLOCK], 0, 0);
     dispatch!(Level::new(), simd => loop {
-        let block = u8x64::load_array_ref(simd, input[at..].first_chunk()?);
+        let rest = &input[at..];
+        let block = match rest.first_chunk() {
+            Some(block) => u8x64::load_array_ref(simd, block),
+            None => u8x64::load_array_ref(simd, &padded(rest, 0)),
+        };
         let (dropped, end) = simple_start(block);
         let kept = !dropped & u64::MAX.unbounded_shr((BLOCK - end) as u32);
         out[filled..filled + BLOCK].copy_from_slice(block.compress(mask8x64::from_bitmask(simd, kept)).as_slice());
@@ -31,7 +40,7 @@ pub fn unquote(text: &[u8]) -> Option<String> {
         }
     })?;
     out.truncate(filled);
-    String::from_utf8(out).ok().filter(|_| at + 2 == text.len())
+    (at + 2 == text.len() && simdutf8::basic::from_utf8(&out).is_ok()).then_some(out)
 }
 
 /// A bit for each backslash that escapes a quote or another, and the length of the start that needs only those dropped.
@@ -67,7 +76,7 @@ mod tests {
             let (before, rest) = text.split_at(place.index(text.len()));
             for text in [[before, &[], &[]], [before, &rest[1..], &[]], [before, stray, rest]].map(|parts| parts.concat()) {
                 let wanted = serde_json::from_slice(&text).ok().filter(|_| text.starts_with(b"\""));
-                prop_assert_eq!(unquote(&text), wanted, "{}", text.escape_ascii());
+                prop_assert_eq!(unquote_bytes(&text), wanted.map(String::into_bytes), "{}", text.escape_ascii());
             }
         }
     }

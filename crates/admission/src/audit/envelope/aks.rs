@@ -63,7 +63,7 @@ pub(super) fn row(opener: &mut Opener<'_>, row: &[u8], columns: &[String]) {
 fn body<'r>(record: &Record<'r>, column: &str) -> Option<Cow<'r, [u8]>> {
     let cell = record.get(column).filter(|cell| !matches!(*cell, b"null" | b"\"\"" | b"\"None\"" | b"\"null\""))?;
     let is_json = |text: &Vec<u8>| matches!(text.trim_ascii(), inner @ [b'{' | b'[', ..] if container_end(inner, 1, 1) == Some(inner.len()));
-    Some(json::unquote(cell).map(String::into_bytes).filter(is_json).map_or(cell.into(), Cow::Owned))
+    Some(json::unquote_bytes(cell).filter(is_json).map_or(cell.into(), Cow::Owned))
 }
 
 fn event(record: &Record<'_>) -> Vec<u8> {

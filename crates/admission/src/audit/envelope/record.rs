@@ -66,7 +66,7 @@ impl<'r> Record<'r> {
 
 /// A date and time, in UTC if it has no zone; or seconds, or a thousandth of them and so on, since 1970.
 pub(super) fn time(value: &[u8]) -> Option<Time> {
-    let text = str::from_utf8(value).ok().filter(|text| text.len() < 64)?.trim_matches('"');
+    let text = str::from_utf8(Some(value).filter(|value| value.len() < 64)?).ok()?.trim_matches('"');
     let Ok(number) = text.parse::<f64>() else {
         return Time::parse(text.as_bytes()).or_else(|| Time::parse(format!("{text}Z").as_bytes()));
     };

@@ -32,11 +32,11 @@ pub(super) fn open(opener: &mut Opener<'_>, record: &Record<'_>) -> bool {
 }
 
 fn read(opener: &mut Opener<'_>, record: &Record<'_>) -> Option<()> {
-    let original = || Record::of(record.object("event")?).text("original");
+    let original = || Record::of(record.object("event")?).text("original").map(String::into_bytes);
     let elastic =
         || record.object("kubernetes.audit").or_else(|| Record::of(record.object("kubernetes")?).object("audit"));
     if let Some(text) = line_with_event(record).or_else(original) {
-        line(opener, record, text.as_bytes());
+        line(opener, record, &text);
     } else if let Some(event) = elastic() {
         opener.emit(&with_stripped_metadata(serde_json::from_slice(event).ok()?));
     } else if let Some(inner) = holder(record, b"{[") {
@@ -50,8 +50,8 @@ fn read(opener: &mut Opener<'_>, record: &Record<'_>) -> Option<()> {
     Some(())
 }
 
-pub(super) fn line_with_event(record: &Record<'_>) -> Option<String> {
-    json::unquote(holder(record, b"\"")?)
+pub(super) fn line_with_event(record: &Record<'_>) -> Option<Vec<u8>> {
+    json::unquote_bytes(holder(record, b"\"")?)
 }
 
 /// The longest member that shows an event and starts with one of these bytes. An object of the cluster, or the tail
