@@ -5,7 +5,7 @@
 
 mod edit;
 
-pub use edit::{at, fill, has_holes, is_hole, peek, put, set};
+pub use edit::{at, fill, has_holes, is_hole, peek, put, set, take};
 use serde_json::{Map as Members, Value as Json};
 
 use super::{Entry, Res, Stop, Value, is_same_text};

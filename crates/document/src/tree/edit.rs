@@ -51,6 +51,11 @@ pub fn at(object: &Json, path: &[&str]) -> Json {
     peek(object, path).into_owned()
 }
 
+/// The same without the copy. It leaves null in its place.
+pub fn take(object: &mut Json, path: &[&str]) -> Json {
+    at_mut(object, path).map(Json::take).unwrap_or_else(|| at(object, path))
+}
+
 /// Sets a member, or removes it for null. A map that is made only to hold a hole may be absent, so it is a hole.
 pub fn put(object: &mut Json, path: &[&str], value: Json) {
     let Some((key, parents)) = path.split_last() else { return };
@@ -77,6 +82,14 @@ mod tests {
     use super::*;
     use crate::tree::from_value;
     use crate::{Doc, Draft};
+
+    #[test]
+    fn what_is_taken_is_what_would_be_copied() {
+        let tree = json!({"a": {"b": [1]}, "c": hole("why"), "d": open(json!({"e": 1}), "more")});
+        for path in [&["a", "b"][..], &["a", "absent"], &["c"], &["c", "below"], &["d", "e"], &["d", "absent"]] {
+            assert_eq!(take(&mut tree.clone(), path), at(&tree, path), "{path:?}");
+        }
+    }
 
     #[test]
     fn a_tree_and_a_draft_replace_add_and_keep_what_is_unknown_unknown() {

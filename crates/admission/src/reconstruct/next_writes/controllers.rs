@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use foreshadow_document::pod::{CONTAINER_LISTS, PodController};
-use foreshadow_document::tree::{at, fill, is_hole, peek, put};
+use foreshadow_document::tree::{at, fill, is_hole, peek, put, take};
 use foreshadow_document::{Doc, Kind, Time, Value, tree};
 use serde_json::{Value as Json, json};
 
@@ -22,6 +22,7 @@ const UID: &str = "00000000-0000-4000-8000-000000000000";
 /// The API server cuts a longer `generateName`.
 const PREFIX_BYTES: usize = 58;
 const LABELS: [&str; 2] = ["metadata", "labels"];
+pub(super) const TEMPLATE: [&str; 2] = ["spec", "template"];
 
 pub(super) struct Made {
     pub kind: Arc<Kind>,
@@ -48,31 +49,29 @@ pub(super) fn children(
         let kind = built_in(view, group, kind);
         Made { kind, object, token_is_unsure: false, controller, injected: Vec::new() }
     };
-    let mut children = Vec::new();
-    let (maker, owner) = match maker {
+    let top = maker.service_account();
+    let (maker, mut owner, between) = match maker {
         PodController::Deployment => {
-            let replica_set = replica_set(site, &owner);
-            children.push(made("apps", "ReplicaSet", replica_set.clone(), maker.service_account()));
-            (PodController::ReplicaSet, replica_set)
+            (PodController::ReplicaSet, replica_set(site, owner), Some(("apps", "ReplicaSet")))
         }
-        PodController::CronJob => {
-            let job = job(site, &owner, now);
-            children.push(made("batch", "Job", job.clone(), maker.service_account()));
-            (PodController::Job, job)
-        }
-        _ => (maker, owner),
+        PodController::CronJob => (PodController::Job, job(site, owner, now), Some(("batch", "Job"))),
+        _ => (maker, owner, None),
     };
+    let template = if between.is_some() { at(&owner, &TEMPLATE) } else { take(&mut owner, &TEMPLATE) };
+    let declared: Vec<_> = container_names(&template).collect();
+    let mut children = Vec::new();
     if maker == PodController::StatefulSet {
         let claims = stateful_claims(site, &owner).into_iter();
         children.extend(claims.map(|claim| made("", "PersistentVolumeClaim", claim, maker.service_account())));
     }
     let shown_token = injection.and_then(injection::has_token);
-    let mut pod = pod(WriteScope { assumes_token: Some(shown_token.unwrap_or(assumes_token)), ..site }, maker, &owner);
+    let assumes_token = Some(shown_token.unwrap_or(assumes_token));
+    let mut pod = pod(WriteScope { assumes_token, ..site }, maker, &owner, template);
+    children.extend(between.map(|(group, kind)| made(group, kind, owner, top)));
     if let Some(injection) = injection {
         injection::apply(injection, &mut pod);
     }
     let token_is_unsure = shown_token.is_none() && token_is_unsure(site, &pod);
-    let declared: Vec<_> = container_names(&peek(&owner, &["spec", "template"])).collect();
     let injected = container_names(&pod).filter(|name| !declared.contains(name)).collect();
     let claims = ephemeral_claims(site, &pod);
     children.push(Made { token_is_unsure, injected, ..made("", "Pod", pod, maker.service_account()) });
@@ -122,13 +121,13 @@ fn name_of(object: &Json) -> String {
 }
 
 /// A new object with a template's spec, labels and annotations.
-fn from_template(site: WriteScope<'_>, [api_version, kind]: [&str; 2], name: String, template: &Json) -> Json {
+fn from_template(site: WriteScope<'_>, [api_version, kind]: [&str; 2], name: String, mut template: Json) -> Json {
     let later = || tree::hole(SET_LATER);
     let mut object = json!({"apiVersion": api_version, "kind": kind,
         "metadata": {"name": name, "namespace": site.namespace, "uid": UID, "creationTimestamp": later(), "generation": later()},
         "status": {}});
     for path in [&LABELS[..], &["metadata", "annotations"], &["metadata", "finalizers"], &["spec"]] {
-        put(&mut object, path, at(template, path));
+        put(&mut object, path, take(&mut template, path));
     }
     object
 }
@@ -144,13 +143,13 @@ fn set_label(object: &mut Json, key: &str, value: impl Into<Json>) {
     put(object, &["metadata", "labels", key], value.into());
 }
 
-fn replica_set(site: WriteScope<'_>, deployment: &Json) -> Json {
-    let mut template = at(deployment, &["spec", "template"]);
+fn replica_set(site: WriteScope<'_>, mut deployment: Json) -> Json {
+    let [mut template, annotations] = [TEMPLATE, ["metadata", "annotations"]].map(|path| take(&mut deployment, &path));
+    let deployment = &deployment;
     set_label(&mut template, "pod-template-hash", HASH);
-    let mut set =
-        from_template(site, ["apps/v1", "ReplicaSet"], format!("{}-{HASH}", name_of(deployment)), &Json::Null);
+    let mut set = from_template(site, ["apps/v1", "ReplicaSet"], format!("{}-{HASH}", name_of(deployment)), Json::Null);
     put(&mut set, &LABELS, at(&template, &LABELS));
-    put(&mut set, &["metadata", "annotations"], at(deployment, &["metadata", "annotations"]));
+    put(&mut set, &["metadata", "annotations"], annotations);
     put(&mut set, &["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"], Json::Null);
     let replicas = peek(deployment, &["spec", "replicas"]).as_i64().unwrap_or(1).to_string();
     for (key, value) in [("revision", "1"), ("desired-replicas", &replicas), ("max-replicas", &replicas)] {
@@ -166,9 +165,9 @@ fn replica_set(site: WriteScope<'_>, deployment: &Json) -> Json {
     set
 }
 
-fn job(site: WriteScope<'_>, cron_job: &Json, now: Time) -> Json {
-    let name = format!("{}-{}", name_of(cron_job), minutes(now));
-    let mut job = from_template(site, ["batch/v1", "Job"], name.clone(), &peek(cron_job, &["spec", "jobTemplate"]));
+fn job(site: WriteScope<'_>, mut cron_job: Json, now: Time) -> Json {
+    let name = format!("{}-{}", name_of(&cron_job), minutes(now));
+    let mut job = from_template(site, ["batch/v1", "Job"], name.clone(), take(&mut cron_job, &["spec", "jobTemplate"]));
     let scheduled = format!("{}:00Z", &now.to_string()[..16]);
     put(&mut job, &["metadata", "annotations", "batch.kubernetes.io/cronjob-scheduled-timestamp"], scheduled.into());
     if at(&job, &["spec", "manualSelector"]) != true {
@@ -180,15 +179,15 @@ fn job(site: WriteScope<'_>, cron_job: &Json, now: Time) -> Json {
         fill(&mut job, &["spec", "selector", "matchLabels", "batch.kubernetes.io/controller-uid"], UID.into());
     }
     patch::add_defaults(&built_in(site.view, "batch", "Job"), &mut job, SET_LATER);
-    set_owner(&mut job, cron_job);
+    set_owner(&mut job, &cron_job);
     job
 }
 
-/// The next Pod of a kind that makes Pods itself, without what is injected.
-pub(super) fn pod(site: WriteScope<'_>, maker: PodController, owner: &Json) -> Json {
+/// The next Pod of a kind that makes Pods itself, without what is injected. `owner` need not hold its template.
+pub(super) fn pod(site: WriteScope<'_>, maker: PodController, owner: &Json, template: Json) -> Json {
     let prefix = format!("{}-", name_of(owner));
     let name = format!("{}xxxxx", &prefix[..prefix.floor_char_boundary(PREFIX_BYTES)]);
-    let mut pod = from_template(site, ["v1", "Pod"], name, &peek(owner, &["spec", "template"]));
+    let mut pod = from_template(site, ["v1", "Pod"], name, template);
     put(&mut pod, &["metadata", "generateName"], prefix.into());
     put(&mut pod, &["status"], json!({"phase": "Pending", "qosClass": tree::hole(SET_LATER)}));
     set_owner(&mut pod, owner);
@@ -294,7 +293,7 @@ fn ephemeral_claims(site: WriteScope<'_>, pod: &Json) -> Vec<Json> {
 }
 
 fn claim(site: WriteScope<'_>, name: String, template: &Json) -> Json {
-    let mut claim = from_template(site, ["v1", "PersistentVolumeClaim"], name, template);
+    let mut claim = from_template(site, ["v1", "PersistentVolumeClaim"], name, template.clone());
     if peek(&claim, &["spec", "volumeMode"]).is_null() {
         tree::set(&mut claim, &["spec", "volumeMode"], "Filesystem".into());
     }

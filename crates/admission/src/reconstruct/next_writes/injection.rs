@@ -92,11 +92,12 @@ fn learn(view: View<'_>, namespace: &str, pod: &Doc, sender: Option<Value<'_>>, 
     if pod.root().at(&["spec", "containers"]).is_err() || owner.root().at(&["spec", "template", "spec"]).is_err() {
         return None;
     }
-    let (real, owner) = (comparable(pod), tree::from_value(owner.root()));
+    let (real, mut owner) = (comparable(pod), tree::from_value(owner.root()));
     let (real, volumes) = (real.root(), real.root().at(&["spec", "volumes"]));
     let has_token =
         volumes.iter().flat_map(|it| it.items()).flatten().any(|it| it.known_text(&["name"]) == Some(TOKEN_VOLUME));
-    let mut made_up = controllers::pod(controllers::site(view, namespace, has_token), maker, &owner);
+    let template = tree::take(&mut owner, &controllers::TEMPLATE);
+    let mut made_up = controllers::pod(controllers::site(view, namespace, has_token), maker, &owner, template);
     OWN_FIELDS.iter().for_each(|path| put(&mut made_up, path, Json::Null));
     rename_token(&mut made_up);
     let is_current = is_of_current_template(&tree::from_result(real.at(&["metadata", "labels"])), &owner);
