@@ -63,7 +63,7 @@ impl PastLogs<'_> {
         pipeline.options.is_sorted = self.sort || !is_in_order;
         let source: Box<dyn Source> =
             if pipeline.options.is_sorted { Box::new(Sorted::new(source, config.sizes())) } else { source };
-        let source = Peeked::new(source)?;
+        let source = Peeked::new(source, config.sizes())?;
         let kyverno =
             access.iter().flat_map(|access| access.kyverno_config(config, &pipeline.evaluator.load())).collect();
         let mut once = Once::new(config, pipeline, Context::of(&config.context), kyverno, source.first_time, also)?;

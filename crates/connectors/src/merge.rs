@@ -177,7 +177,8 @@ mod tests {
     fn an_acknowledgement_reaches_every_input_through_the_wrappers() {
         let upstreams = [Upstream::default(), Upstream::default()];
         let inputs = upstreams.iter().map(|upstream| (Box::new(upstream.clone()) as Box<dyn Source>, None));
-        let acknowledger = Peeked::new(Merge::of(inputs.collect(), Sizes::default())).unwrap().acknowledger();
+        let merged = Merge::of(inputs.collect(), Sizes::default());
+        let acknowledger = Peeked::new(merged, Sizes::default()).unwrap().acknowledger();
         acknowledger.acknowledge(&[Position { source: "a".into(), mark: "7".into() }]);
         acknowledger.close();
         for upstream in upstreams {

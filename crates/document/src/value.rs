@@ -323,6 +323,20 @@ mod tests {
     }
 
     #[test]
+    fn a_step_of_a_path_finds_what_a_lookup_does_whether_its_key_is_interned_or_not() {
+        let values = [json!(null), json!(true), json!(1), json!("a"), json!([1]), json!({"a": 1}), tree::hole("why")];
+        let keys = ["name", "managedFields", "rare"];
+        let maps = values.iter().flat_map(|value| keys.map(|key| json!({key: value})));
+        for map in maps.flat_map(|map| [tree::open(map.clone(), "more"), map]).chain(values.clone()) {
+            let doc = Doc::object_from_tree(&json!({"metadata": map, "spec": map}));
+            for place in doc.root().members().flatten().map(|(_, place)| place) {
+                let looked_up = keys.map(|key| tree::from_result(place.get(key).map(|it| it.unwrap_or(Value::Null))));
+                assert_eq!(keys.map(|key| tree::from_result(place.at(&[key]))), looked_up, "{map}");
+            }
+        }
+    }
+
+    #[test]
     fn a_known_difference_outweighs_a_hole() {
         let docs = [json!({"a": tree::hole("why"), "b": 1}), json!({"b": 2, "a": 0}), json!({"a": 0, "b": 1.0})];
         let [holed, other, alike] = docs.map(|tree| Doc::from_tree(&tree));
