@@ -70,11 +70,21 @@ pub enum Origin {
 }
 
 /// One thread's latest violations. A workload's Pods and versions share theirs, and so need no copy each.
-pub struct Violations(Box<[Option<Arc<Violation>>]>);
+pub struct Violations {
+    told: Box<[Option<Arc<Violation>>]>,
+    completed: Box<[Option<Completed>]>,
+}
+
+#[derive(Clone)]
+struct Completed {
+    /// Held, so that its address stays its own.
+    base: Arc<Violation>,
+    whole: Arc<Violation>,
+}
 
 impl Default for Violations {
     fn default() -> Self {
-        Self(vec![None; PLACES].into())
+        Self { told: vec![None; PLACES].into(), completed: vec![None; PLACES].into() }
     }
 }
 
@@ -92,8 +102,9 @@ impl Violations {
         container: Option<(&str, Origin)>,
     ) -> Arc<Violation> {
         let parts = (rule, message, path, container);
-        let held = &mut self.0[place(parts, ())];
-        held.take_if(|it| it.parts() != parts || !it.others.is_empty() || !it.written_by.is_empty());
+        // Messages are long, so only their lengths count here.
+        let held = &mut self.told[place((rule, message.len(), path, container))];
+        held.take_if(|it| it.parts() != parts);
         let new = || {
             let (path, container) = (path.map(String::from), container.map(|(name, origin)| (name.into(), origin)));
             let (others, written_by) = Default::default();
@@ -105,20 +116,24 @@ impl Violations {
     /// The same violation, with what its verdict did not tell.
     pub fn completed(
         &mut self,
-        base: &Violation,
+        base: &Arc<Violation>,
         others: Vec<FailingContainer>,
         written_by: &[&str],
     ) -> Arc<Violation> {
-        let held = &mut self.0[place(base.parts(), (&others, written_by))];
-        held.take_if(|it| it.parts() != base.parts() || it.others != others || it.written_by != written_by);
-        let written_by = || written_by.iter().map(|&user| user.into()).collect();
-        held.get_or_insert_with(|| Arc::new(Violation { others, written_by: written_by(), ..base.clone() })).clone()
+        let held = &mut self.completed[place((Arc::as_ptr(base), &others, written_by))];
+        held.take_if(|it| {
+            !Arc::ptr_eq(&it.base, base) || it.whole.others != others || it.whole.written_by != written_by
+        });
+        let new = || {
+            let written_by = written_by.iter().map(|&user| user.into()).collect();
+            Completed { base: base.clone(), whole: Arc::new(Violation { others, written_by, ..(**base).clone() }) }
+        };
+        held.get_or_insert_with(new).whole.clone()
     }
 }
 
-/// Messages are long, so only their lengths count here.
-fn place((rule, message, path, container): Parts<'_>, more: impl Hash) -> usize {
-    FixedState::default().hash_one((rule, message.len(), path, container, more)) as usize % PLACES
+fn place(key: impl Hash) -> usize {
+    FixedState::default().hash_one(key) as usize % PLACES
 }
 
 pub(super) fn short(text: &str) -> &str {
@@ -158,4 +173,22 @@ impl<'a> Containers<'a> {
 pub(super) fn is_debug(pod_spec: Value<'_>, name: &str) -> bool {
     let list = pod_spec.at(&["ephemeralContainers"]).unwrap_or(Value::Null);
     list.items().flatten().any(|container| container.known_text(&["name"]) == Some(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn violations_that_share_a_place_stay_apart() {
+        let mut violations = Violations::default();
+        for number in (0..4 * PLACES).chain(0..4 * PLACES) {
+            let (message, user) = (format!("{:04}", number / 2), ["ci", "admin"][number % 2]);
+            let base = violations.shared("rule", &message, None, None);
+            let whole = violations.completed(&base, Vec::new(), &[user]);
+            assert_eq!((&base.message, base.written_by.len()), (&message, 0));
+            assert_eq!((&whole.message, &whole.written_by[..]), (&message, &[user.to_string()][..]));
+            assert!(Arc::ptr_eq(&whole, &violations.completed(&base, Vec::new(), &[user])));
+        }
+    }
 }
