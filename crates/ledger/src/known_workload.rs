@@ -59,7 +59,7 @@ impl<'e> Blocker<'e> {
 
     pub fn users(&self) -> Vec<&'e str> {
         match self.blocks {
-            Some(blocks) => blocks.users.iter().map(String::as_str).collect(),
+            Some(blocks) => blocks.users.iter().map(AsRef::as_ref).collect(),
             None => self.slot.sent.iter().map(|sent| sent.0.as_str()).collect(),
         }
     }

@@ -152,14 +152,15 @@ impl Pending {
         let (last, workload) = self.workloads.entry(finding.workload.clone()).or_insert_with(|| (time, Box::default()));
         *last = time.max(*last);
         let bytes_before = workload.bytes();
-        let user = event.as_ref().map(|event| event.username());
+        let mut user = None;
         for (rule, result) in results()
             .filter(|(_, result)| result.would_block == Some(true) || result.failing && result.would_block.is_none())
         {
-            let Some(user) = user else { break };
+            let Some(event) = &event else { break };
+            let user = user.get_or_insert_with(|| Some(event.username()).filter(|it| !it.is_empty()).map(Arc::from));
             let hour = [(hour_of(time) as i32, 1)];
             let hours = if is_new(rule) && result.would_block.is_some() { &hour[..] } else { &[] };
-            workload.block(rule, time, [user].into_iter().filter(|user| !user.is_empty()), hours);
+            workload.block(rule, time, user.as_slice(), hours);
         }
         workload.owner = finding.owner.take().or(workload.owner.take());
         if let Some(observation) = observation {

@@ -7,6 +7,7 @@ use foreshadow_admission::reconstruct::Request;
 use foreshadow_admission::reconstruct::next_writes::BreaksOn;
 use foreshadow_document::Time;
 use foreshadow_policy::results::{Compliance, Effect, Part};
+use smallvec::SmallVec;
 
 use super::by_rule::locate;
 
@@ -63,9 +64,9 @@ pub struct Blocks {
     pub rule: u32,
     /// The last that it would have, or might have.
     pub last: Time,
-    pub users: Vec<String>,
+    pub users: SmallVec<[Arc<str>; 1]>,
     /// Sorted by hour.
-    pub hours: Vec<(i32, u32)>,
+    pub hours: SmallVec<[(i32, u32); 2]>,
 }
 
 /// What became of a slot when an update was merged into it.
@@ -167,23 +168,17 @@ impl Workload {
         }
     }
 
-    pub(super) fn block<'u>(
-        &mut self,
-        rule: u32,
-        last: Time,
-        users: impl Iterator<Item = &'u str>,
-        hours: &[(i32, u32)],
-    ) {
+    pub(super) fn block(&mut self, rule: u32, last: Time, users: &[Arc<str>], hours: &[(i32, u32)]) {
         let index = locate(&self.blocks, rule, self.blocks.len(), |blocks| blocks.rule).unwrap_or_else(|index| {
-            self.blocks.insert(index, Blocks { rule, last, users: Vec::new(), hours: Vec::new() });
+            self.blocks.insert(index, Blocks { rule, last, users: SmallVec::new(), hours: SmallVec::new() });
             index
         });
         let blocks = &mut self.blocks[index];
         blocks.last = blocks.last.max(last);
         for user in users {
-            if blocks.users.iter().all(|other| other != user) {
+            if !blocks.users.contains(user) {
                 blocks.users.drain(..blocks.users.len().saturating_sub(USERS - 1));
-                blocks.users.push(user.into());
+                blocks.users.push(user.clone());
             }
         }
         for &(hour, requests) in hours {
@@ -198,7 +193,7 @@ impl Workload {
     pub(super) fn absorb(&mut self, update: &Workload, by_time: bool) -> [Absorbed; 4] {
         self.owner = update.owner.clone().or(self.owner.take());
         for blocks in &update.blocks {
-            self.block(blocks.rule, blocks.last, blocks.users.iter().map(String::as_str), &blocks.hours);
+            self.block(blocks.rule, blocks.last, &blocks.users, &blocks.hours);
         }
         Part::ALL.map(|part| {
             update.slot(part).map_or(Absorbed::Ignored, |slot| self.absorb_slot(part, slot.clone(), by_time))
@@ -235,10 +230,9 @@ impl Workload {
             slot.statuses.len() * size_of::<Status>()
                 + slot.stored_request.as_ref().map_or(0, |request| request.bytes())
         };
-        // A list of users and one of hours hang on each of its blocks.
         size_of::<Self>()
             + self.slots.iter().flatten().map(of_slot).sum::<usize>()
-            + self.blocks.len() * 3 * size_of::<Blocks>()
+            + self.blocks.capacity() * size_of::<Blocks>()
     }
 
     pub(super) fn is_troubled(&self) -> bool {

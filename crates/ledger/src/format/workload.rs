@@ -201,11 +201,11 @@ fn working_origin(origin: v2::ContainerOrigin) -> ContainerOrigin {
 }
 
 fn stored_blocks(blocks: &Blocks) -> v2::Blocks<'_> {
-    let users = blocks.users.iter().map(String::as_str).collect();
-    v2::Blocks { rule: blocks.rule, last: blocks.last.0, users, hours: blocks.hours.clone() }
+    let users = blocks.users.iter().map(AsRef::as_ref).collect();
+    v2::Blocks { rule: blocks.rule, last: blocks.last.0, users, hours: blocks.hours.to_vec() }
 }
 
 fn working_blocks(blocks: v2::Blocks<'_>) -> Blocks {
-    let users = blocks.users.into_iter().map(String::from).collect();
-    Blocks { rule: blocks.rule, last: Time(blocks.last), users, hours: blocks.hours }
+    let users = blocks.users.into_iter().map(Into::into).collect();
+    Blocks { rule: blocks.rule, last: Time(blocks.last), users, hours: blocks.hours.into() }
 }
