@@ -14,8 +14,8 @@ use crate::logging::{ProblemLog, log_gap};
 use crate::server::Health;
 use crate::setup::state;
 
-/// Past this many bytes, the pipeline waits for the ledger.
-const BACKLOG_BYTES: usize = 32 << 20;
+/// Past this many bytes, the pipeline waits for the ledger, which may hold as many again of the last checkpoint.
+const BACKLOG_BYTES: usize = 16 << 20;
 /// A sweep lets events pass while the ledger is busy, but not for longer than this.
 const SWEEP_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -62,8 +62,9 @@ impl Delivery {
         }
     }
 
+    /// A fleet shares the backlog of two clusters.
     pub fn share_backlog(&mut self, share: &Share) {
-        self.backlog_bytes = share.part_of(BACKLOG_BYTES);
+        self.backlog_bytes = share.part_of(2 * BACKLOG_BYTES).min(BACKLOG_BYTES);
     }
 
     fn checkpoint(&mut self) -> anyhow::Result<()> {

@@ -19,7 +19,7 @@ use crate::setup::cluster::ClusterAccess;
 use crate::setup::context::Context;
 use crate::setup::{registry, sources, state};
 
-/// SQLite's, of all states together.
+/// SQLite's, of all states together. One takes half at most.
 const CACHE_BYTES: usize = 16_000 << 10;
 /// In a fleet, the most workers of one cluster.
 const FLEET_THREADS: usize = 4;
@@ -49,7 +49,7 @@ impl ClusterRuntime {
         let policies = commons.policies(config)?;
         let evaluator = Evaluator::new(policies.set(), registry::settings(config, Some(registry::LIVE_PATIENCE))?);
         let mut ledger_writer = early_state.map_or_else(|| state::open(config), Ok)?;
-        ledger_writer.ledger.limit_cache(share.part_of(CACHE_BYTES))?;
+        ledger_writer.ledger.limit_cache(share.part_of(CACHE_BYTES).min(CACHE_BYTES / 2))?;
 
         let sweeps = Sweeps { at_start: true, at_end: false, ongoing: true, recorded: true, as_admission: false };
         let threads = if share.pipelines() > 1 { config.cores().min(FLEET_THREADS) } else { config.cores() };
